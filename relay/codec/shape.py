@@ -1,0 +1,108 @@
+"""What a task's signature says about its calls."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from inspect import BoundArguments, Parameter, Signature
+from typing import Any
+
+from relay.codec.reach import Classes, Namespace, reachable_classes
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _signature_of = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    _signature_of = inspect.signature
+
+# Stands for the result where a parameter's name is expected; no parameter can be called this.
+_RESULT = "return"
+
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_KEYWORD = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+_MAX_REMEMBERED_CALLS = 256
+
+
+class CallShape:
+    """A task's parameters. Nothing is inspected until it is needed."""
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, *, skip_first: bool = False
+    ) -> None:
+        self.name = name
+        self._function = function
+        self._skip_first = skip_first
+        self._fitting: set[int | tuple[int | str, ...]] = set()
+        self._classes: dict[str, Classes] = {}
+
+    def check(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Raise `TypeError` if the task cannot be called with these arguments."""
+        call = (len(args), *kwargs) if kwargs else len(args)
+        if call not in self._fitting:
+            self.given(args, kwargs)
+            if len(self._fitting) < _MAX_REMEMBERED_CALLS:
+                self._fitting.add(call)
+
+    def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments by parameter name, with defaults applied."""
+        bound = self.given(args, kwargs)
+        bound.apply_defaults()
+        return dict(bound.arguments)
+
+    def given(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> BoundArguments:
+        try:
+            return self.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            # Names only: a default can be a secret.
+            bare = [
+                parameter.replace(annotation=Parameter.empty, default=Parameter.empty)
+                for parameter in self.signature.parameters.values()
+            ]
+            raise TypeError(f"{self.name}{Signature(bare)}: {error}") from None
+
+    def parameter_for(self, place: int | str) -> Parameter | None:
+        """The parameter that takes the argument at this position, or with this keyword."""
+        parameters = self.signature.parameters.values()
+        for position, parameter in enumerate(parameters):
+            if isinstance(place, int):
+                named = position == place and parameter.kind in _POSITIONAL
+                if named or parameter.kind is Parameter.VAR_POSITIONAL:
+                    return parameter
+            else:
+                named = parameter.name == place and parameter.kind in _KEYWORD
+                if named or parameter.kind is Parameter.VAR_KEYWORD:
+                    return parameter
+        return None
+
+    def classes_of(self, parameter: Parameter) -> Classes:
+        return self._reach(parameter.name, parameter.annotation)
+
+    def result_classes(self) -> Classes:
+        return self._reach(_RESULT, self.signature.return_annotation)
+
+    def all_classes(self) -> Classes:
+        parameters = self.signature.parameters.values()
+        return self.result_classes().union(*map(self.classes_of, parameters))
+
+    @cached_property
+    def signature(self) -> Signature:
+        signature = _signature_of(self._function)
+        parameters = list(signature.parameters.values())
+        if self._skip_first and parameters and parameters[0].kind in _POSITIONAL:
+            return signature.replace(parameters=parameters[1:])
+        return signature
+
+    def _reach(self, name: str, annotation: Any) -> Classes:
+        if name not in self._classes:
+            self._classes[name] = reachable_classes(annotation, _globals_of(self._function))
+        return self._classes[name]
+
+
+def _globals_of(function: Any) -> Namespace:
+    function = inspect.unwrap(function)
+    if isinstance(function, partial):
+        return _globals_of(function.func)
+    return getattr(function, "__globals__", None) or vars(inspect.getmodule(function) or object)
