@@ -105,10 +105,10 @@ class Settings:
     url: str | None = _setting(
         None, _url, "Where Redis is. With none, the embedded server is used.", secret=True
     )
-    data_dir: Path | None = _setting(
+    data_dir: Path | None = _setting(  # noqa: RUF009
         None, _folder, "Where the embedded server keeps its data; relative to project_dir."
     )
-    project_dir: Path | None = _setting(
+    project_dir: Path | None = _setting(  # noqa: RUF009
         None, _folder, "The project's folder. Each project has its own embedded server."
     )
     debug: bool = _setting(False, values.flag, "Lets an enqueue start the embedded server.")
