@@ -147,6 +147,9 @@ def _pack(packer: Packer, value: Any, place: Place, shape: CallShape | None) -> 
     except Refusal as refusal:
         problem = f"cannot store {_describe(place, shape, refusal.path)}: {refusal}"
         raise SerializationError(problem) from refusal.__cause__
+    except RecursionError:  # Within the limit on depth, but called from deep in the stack.
+        problem = f"cannot store {_describe(place, shape)}: it is nested too deep; flatten it"
+        raise SerializationError(problem) from None
 
 
 def _classes(place: Place, shape: CallShape | None) -> Classes:

@@ -44,14 +44,12 @@ def _misfit(cls: type, problem: str) -> UnknownType:
     return UnknownType(f"the stored {cls.__qualname__} does not fit this release's: {problem}")
 
 
-def _check_fields(
-    cls: type, stored: Collection[str], known: Collection[str], optional: Collection[str]
-) -> None:
+def _check_fields(cls: type, stored: Collection[str], known: Collection[str]) -> None:
     for name in stored:
         if name not in known:
             raise _misfit(cls, f"the class has no field {name!r:.80}")
     for name in known:
-        if name not in stored and name not in optional:
+        if name not in stored:
             raise _misfit(cls, f"the field {name!r} is missing and has no default")
 
 
@@ -60,6 +58,14 @@ def _read_fields(value: Any, names: Collection[str]) -> dict[str, Any]:
         if not hasattr(value, name):
             raise SerializationError(f"its field {name!r} is not set; give it a value")
     return {name: getattr(value, name) for name in names}
+
+
+def _with_pydantic_defaults(stored: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:
+    fields = dict(stored.items())
+    for name, field in known.items():
+        if name not in fields and not field.is_required():
+            fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
+    return fields
 
 
 def _split_enum(member: Enum) -> Parts:
@@ -94,12 +100,15 @@ def _split_dataclass(value: Any) -> Parts:
 def _join_dataclass(cls: Any, parts: Parts) -> Any:
     stored = dict(parts["value"].items())
     fields = {field.name: field for field in dataclasses.fields(cls)}
-    for name, field in fields.items():
-        if name not in stored and field.default_factory is not dataclasses.MISSING:
-            stored[name] = field.default_factory()
-        elif field.default is not dataclasses.MISSING:
-            stored.setdefault(name, field.default)
-    _check_fields(cls, stored, fields, optional=())
+    if hasattr(cls, "__pydantic_fields__"):
+        stored = _with_pydantic_defaults(stored, cls.__pydantic_fields__)
+    else:
+        for name, field in fields.items():
+            if name not in stored and field.default_factory is not dataclasses.MISSING:
+                stored[name] = field.default_factory()
+            elif field.default is not dataclasses.MISSING:
+                stored.setdefault(name, field.default)
+    _check_fields(cls, stored, fields)
     value = object.__new__(cls)
     for name in fields:
         object.__setattr__(value, name, stored[name])
@@ -112,7 +121,7 @@ def _join_dataclass(cls: Any, parts: Parts) -> Any:
 
 def _join_named_tuple(cls: Any, parts: Parts) -> Any:
     stored = cls._field_defaults | parts["value"]
-    _check_fields(cls, stored, cls._fields, optional=())
+    _check_fields(cls, stored, cls._fields)
     return cls._make(stored[name] for name in cls._fields)
 
 
@@ -127,19 +136,13 @@ def _split_model(model: Any) -> Parts:
 
 
 def _join_model(cls: Any, parts: Parts) -> Any:
-    stored, known = parts["value"], cls.model_fields
-    optional = [name for name, field in known.items() if not field.is_required()]
-    _check_fields(cls, stored.keys(), known, optional)
+    stored = parts["value"]
+    fields = _with_pydantic_defaults(stored, cls.model_fields)
+    _check_fields(cls, fields, cls.model_fields)
     extra = parts.get("extra", {})
     takes_extra = cls.model_config.get("extra") == "allow"
     if not takes_extra:
-        _check_fields(cls, extra, known=(), optional=())
-    fields: dict[str, Any] = {}
-    for name, field in known.items():
-        if name in stored:
-            fields[name] = stored[name]
-        else:
-            fields[name] = field.get_default(call_default_factory=True, validated_data=fields)
+        _check_fields(cls, extra, known=())
     private = dict(parts.get("attributes", {}))
     for name, attribute in cls.__private_attributes__.items():
         if name not in private and attribute.default_factory is not None:

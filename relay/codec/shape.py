@@ -35,7 +35,7 @@ class CallShape:
         self.name = name
         self._function = function
         self._skip_first = skip_first
-        self._fitting: set[int | tuple[int | str, ...]] = set()
+        self._fitting: set[object] = set()
         self._classes: dict[str, Classes] = {}
 
     def check(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
