@@ -6,8 +6,11 @@ with a `"class"` or `"name"` beside them if it belongs to the application or to 
 
 from __future__ import annotations
 
+import math
+from array import array
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import countOf
 from typing import Any
 
 TAG = "$relay"
@@ -16,6 +19,7 @@ MIN_INT = -(2**63)
 MAX_INT = 2**63 - 1
 # The least that an item adds to its JSON container: one character and a comma.
 ITEM_BYTES = 2
+_LONG_LEVEL = 32
 
 
 @dataclass(frozen=True)
@@ -85,3 +89,21 @@ def is_plain(level: Iterable[Any], budget: int) -> bool:
             return budget >= 0
         level = below
         depth += 1
+        if len(below) >= _LONG_LEVEL and (size := _uniform_size(below)) is not None:
+            return budget >= size
+
+
+def _uniform_size(values: list[Any]) -> int | None:
+    """The bytes to charge, if the values are plain scalars of one type. Checks them in C."""
+    kind = type(values[0])
+    if kind not in (int, float, str) or countOf(map(type, values), kind) != len(values):
+        return None
+    if kind is str:
+        return sum(map(len, values)) if all(map(str.isascii, values)) else None
+    if kind is float:
+        return 0 if math.isfinite(sum(values)) else None
+    try:
+        array("q", values)
+    except OverflowError:
+        return None
+    return 0

@@ -108,16 +108,25 @@ EDGES = {
     "bytearray": bytearray(b"\xff"),
     "looks like a tag": {"$relay": "tuple", "value": [1]},
     "100 lists": nested(100, lambda inner: [inner]),
-    "100 dicts": nested(100, lambda inner: {1: inner}),
 }
 
 
 @pytest.mark.parametrize("name", EDGES)
 def test_edges(name):
-    if name == "100 dicts":
-        assert list(arrivals(EDGES[name])) == [EDGES[name]] * 3
-    else:
-        assert_travels(EDGES[name])
+    assert_travels(EDGES[name])
+
+
+def test_tags_do_not_count_towards_depth():
+    value = nested(100, lambda inner: {1: inner})
+    assert list(arrivals(value)) == [value] * 3
+
+
+@pytest.mark.parametrize("usual", [1, 1.5, "a"])
+def test_one_odd_item_in_a_long_list_is_noticed(usual):
+    for odd in [usual, True, 10**5000, float("nan"), "\ud800", "é", (1,), [b""]]:
+        assert_travels([usual] * 100 + [odd])
+    with pytest.raises(SerializationError, match=r"\[100\]"):
+        store([usual] * 100 + [type("Subclass", (type(usual),), {})(usual)])
 
 
 def test_a_keyword_may_look_like_a_tag():
