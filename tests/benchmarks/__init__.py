@@ -1,0 +1,1 @@
+"""relay beside its peers; see README.md in this folder."""

@@ -1,0 +1,1 @@
+"""What runs in producers and workers, each system in its own environment."""

@@ -1,0 +1,1 @@
+from ..on_relay import work  # noqa: F401
