@@ -183,7 +183,7 @@ def test_a_demoted_server_is_named_and_waited_out(link, server):
 
 
 def test_blocking_costs_no_patience(link):
-    assert link.call("BLPOP", KEY, 0.6, patience=0.3, block=0.6) is None
+    assert link.call("BLPOP", KEY, 1.1, patience=1, block=1.1) is None
 
 
 def test_a_cut_block_is_resumed(link, proxy, server):

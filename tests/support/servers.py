@@ -269,21 +269,32 @@ class Cluster(_Group):
         self._config = config
 
     def _form(self):
-        self.nodes = [self._add_node(index) for index in range(3)]
-        for node in self.nodes:
-            for other in self.nodes[: self.nodes.index(node)]:
-                _cluster(node, "MEET", HOST, other.port, other.port + 10000)
+        self.nodes = []
+        for index in range(3):
+            slots = range(16384 * index // 3, 16384 * (index + 1) // 3)
+            _cluster(self._add_node(), "ADDSLOTS", *slots)
         wait_until(lambda: all(b"state:ok" in _cluster(node, "INFO") for node in self.nodes), 30)
         self.url = f"redis+cluster://{_hosts(self.nodes)}"
 
-    def _add_node(self, index):
+    def _add_node(self):
         # Redis 6.2 has no `cluster-port`: its bus is always 10,000 above the clients' port.
         while not _is_free((node := RedisServer(*self._config)).port + 10000):
             node.close()
-        node.config += ["--cluster-enabled", "yes"]
+        node.config += ["--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0"]
         self._servers.enter_context(node)
-        _cluster(node, "SET-CONFIG-EPOCH", index + 1)
-        _cluster(node, "ADDSLOTS", *range(16384 * index // 3, 16384 * (index + 1) // 3))
+        _cluster(node, "SET-CONFIG-EPOCH", len(self.nodes) + 1)
+        for other in self.nodes:
+            _cluster(node, "MEET", HOST, other.port)
+        self.nodes.append(node)
+        return node
+
+    def add_replica(self, primary):
+        """Add a node that replicates `primary`, and return it once it has caught up."""
+        node, primary_id = self._add_node(), _cluster(primary, "MYID")
+        wait_until(lambda: b"state:ok" in _cluster(node, "INFO"), 30)
+        wait_until(lambda: primary_id in _cluster(node, "NODES"))
+        _cluster(node, "REPLICATE", primary_id)
+        wait_until(lambda: node.client.info("replication")["master_link_status"] == "up", 30)
         return node
 
     def owner(self, key):
@@ -298,14 +309,14 @@ class Cluster(_Group):
     def moving_slot(self, key):
         """Hold the slot of `key` in mid-migration, then finish. Yields the node that gets it."""
         source = self.owner(key)
-        target, bystander = (node for node in self.nodes if node is not source)
+        target, *bystanders = (node for node in self.nodes if node is not source)
         slot = _cluster(source, "KEYSLOT", key)
         _cluster(target, "SETSLOT", slot, "IMPORTING", _cluster(source, "MYID"))
         _cluster(source, "SETSLOT", slot, "MIGRATING", _cluster(target, "MYID"))
         yield target
         while keys := _cluster(source, "GETKEYSINSLOT", slot, 100):
             source.client.migrate(HOST, target.port, keys, 0, 5000)
-        for node in (target, source, bystander):
+        for node in (target, source, *bystanders):
             _cluster(node, "SETSLOT", slot, "NODE", _cluster(target, "MYID"))
 
 

@@ -75,7 +75,7 @@ class Address:
         scheme = scheme.lower()
         if not self.url.isprintable():
             raise _invalid("has a control character; remove it, or percent-encode it")
-        if "#" in self.url or (hosts and "@" in path + query):
+        if "#" in self.url or ((hosts or credentials) and "@" in path + query):
             raise _invalid(f"has a reserved character out of place; {_ENCODE}")
 
         self.mode = _SCHEMES[scheme]

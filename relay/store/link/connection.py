@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import select
 import socket
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
 from typing import Any, cast
 
@@ -19,6 +21,7 @@ Argument = str | bytes | int | float
 # hiredis's stub wrongly allows only one argument.
 pack = cast(Callable[[tuple[Argument, ...]], bytes], hiredis.pack_command)
 
+_NO_HELLO = re.compile("unknown command .?hello", re.IGNORECASE)
 _READ_SIZE = 65536
 # Setting a timeout is a system call, so one that is this close to right stays.
 _TIMEOUT_SLACK = 0.005
@@ -42,26 +45,30 @@ class Connection:
 
     def greet(self, login: Login, deadline: float) -> dict[bytes, Any]:
         """Log in, and return what HELLO says of the server. A proxy may say nothing."""
+        commands: list[tuple[Argument, ...]] = [("HELLO", 2)]
+        if login.username:
+            commands.insert(0, ("AUTH", login.username, login.password))
+        elif login.password:
+            commands.insert(0, ("AUTH", login.password))
         try:
-            if login.username:
-                self.ask(deadline, "AUTH", login.username, login.password)
-            elif login.password:
-                self.ask(deadline, "AUTH", login.password)
-            self.send(pack(("HELLO", 2)), deadline)
-            hello = self.receive(deadline)
+            # A server that has already hung up may have left its reason to be read.
+            with suppress(Setback):
+                self.send(b"".join(map(pack, commands)), deadline)
+            for _ in commands:
+                reply = self.receive(deadline)
+                if type(reply) is hiredis.ReplyError and not _NO_HELLO.search(str(reply)):
+                    raise interpret(self._address, reply)
         except Setback as setback:
             cause = setback.__cause__
             refuse_tls_fault(self._address, cause)
             if isinstance(cause, hiredis.ProtocolError):
                 fault = f"is not there: what answers at {self.node} is not Redis"
                 raise misconfigured(self._address, f"{fault}. Check the host and port") from None
-            if isinstance(cause, OSError) and self.node.port and not self._address.tls:
+            if isinstance(cause, ConnectionError) and self.node.port and not self._address.tls:
                 hint = "if that port needs TLS, use rediss://"
                 raise Setback(f"{setback} right after connecting; {hint}") from None
             raise
-        if isinstance(hello, hiredis.ReplyError) and "unknown command" not in str(hello):
-            raise interpret(self._address, hello)
-        return dict(zip(hello[::2], hello[1::2], strict=False)) if type(hello) is list else {}
+        return dict(zip(reply[::2], reply[1::2], strict=False)) if type(reply) is list else {}
 
     def ask(self, deadline: float, *command: Argument) -> Any:
         """Return the reply to one command, or raise what its error stands for."""
@@ -80,14 +87,12 @@ class Connection:
 
     def receive(self, deadline: float) -> Any:
         """Return the next reply. An error reply is returned too, as a `hiredis.ReplyError`."""
-        reply: Any = False
         try:
-            while reply is False:
+            while (reply := self._reader.gets()) is False:
                 self._limit(deadline)
                 if not (data := self._socket.recv(_READ_SIZE)):
                     raise ConnectionResetError("closed by the server")
                 self._reader.feed(data)
-                reply = self._reader.gets()
         except (OSError, hiredis.ProtocolError) as error:
             raise self._setback(error) from error
         return reply

@@ -25,7 +25,7 @@ _SHORTEST_TRY = 0.25
 _LONGEST_TRY = 5.0
 _LONGEST_PAUSE = 0.25
 # Redis ends a blocking command on its own timer, up to 100 ms late.
-_WAIT_MARGIN = 0.2
+_WAIT_MARGIN = 0.3
 # Jitter must not draw from the app's own generator, which may be seeded.
 _jitter = random.SystemRandom()
 
