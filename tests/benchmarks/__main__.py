@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from .report import publish
-from .rig import SERVER
 from .rows import GROUPS, ROWS
 from .session import Session
 from .systems import SYSTEMS
@@ -35,8 +34,6 @@ def parse_systems(context, parameter, text):
 )
 def main(names, only, quick, rounds, out):
     """Measure relay beside its peers. Exits 1 if relay failed a row or missed a target."""
-    if SERVER is None:
-        raise click.ClickException("no redis-server or valkey-server on PATH; install one")
     rows = [row for name in names or GROUPS for row in GROUPS.get(name) or [ROWS[name]]]
     session = Session(list(dict.fromkeys(rows)), only, quick)
     session.run(rounds or (1 if quick else 3))

@@ -7,8 +7,9 @@ import subprocess
 from dataclasses import asdict, dataclass
 from statistics import median
 
+from tests.support.servers import server_binary
+
 from .chart import chart
-from .rig import SERVER
 from .systems import SYSTEMS
 
 
@@ -87,7 +88,7 @@ def _table(lines):
 
 
 def _machine():
-    banner = subprocess.check_output([SERVER, "--version"], text=True)
+    banner = subprocess.check_output([server_binary(), "--version"], text=True)
     return (
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, {banner.partition(' sha=')[0]}"

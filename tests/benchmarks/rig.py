@@ -2,24 +2,21 @@
 
 import json
 import os
-import shutil
-import socket
 import subprocess
-import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
-from pathlib import Path
 from time import monotonic, sleep, time
 
 import psutil
-import redis
+
+from tests.support.servers import RedisServer
 
 from .proxy import delaying_proxy
 from .systems import APPS, ROOT
 from .tally import BYTES_PER_JOB, Tally
 
-SERVER = shutil.which("redis-server") or shutil.which("valkey-server")
 SLOWLOG_FLOOR_MICROSECONDS = 500
+SLOWLOG_ENTRIES = 100_000
 STALL_SECONDS = 15
 PRODUCER_SECONDS = 180
 
@@ -50,11 +47,6 @@ def running(command, log, env=None):
         process.wait()
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class Rig(ExitStack):
     def __init__(self, system, workload, jobs):
         super().__init__()
@@ -63,25 +55,13 @@ class Rig(ExitStack):
         self.worker_megabytes = []  # (share of the jobs done, resident size)
 
     def prepare(self):
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="relay-bench-")))
+        slowlog = ["--slowlog-log-slower-than", SLOWLOG_FLOOR_MICROSECONDS]
+        server = self.enter_context(RedisServer(*slowlog, "--slowlog-max-len", SLOWLOG_ENTRIES))
+        self.redis, self.folder = server.client, server.folder
         self.tally = Tally.create(self.folder / "tally", self.jobs)
-        self.port = self.timed_port = free_port()
-        self.redis = self._start_redis()
+        self.port = self.timed_port = server.port
         if self.workload.remote:
             self.timed_port = self.enter_context(delaying_proxy(self.port))
-
-    def _start_redis(self):
-        command = [SERVER, "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        command += ["--dir", str(self.folder), "--slowlog-max-len", "100000"]
-        command += ["--slowlog-log-slower-than", str(SLOWLOG_FLOOR_MICROSECONDS)]
-        log = self.folder / "redis.log"
-        server = self.enter_context(running(command, log))
-        # Its own word, since whatever answers on the port might be another program.
-        while b"Ready to accept connections" not in log.read_bytes():
-            if server.poll() is not None:
-                raise TrialFailed(f"Redis did not start\n{log.read_text()}")
-            sleep(0.005)
-        return self.enter_context(redis.Redis("127.0.0.1", self.port, socket_timeout=60))
 
     def _environment(self, port):
         url = f"redis://127.0.0.1:{port}/0"
@@ -97,7 +77,7 @@ class Rig(ExitStack):
         env |= {"BENCH_TRIAL": json.dumps(trial), "RELAY_URL": url, "PYTHONPATH": str(ROOT)}
         if self.workload.host == "django":
             env["DJANGO_SETTINGS_MODULE"] = f"{APPS}.django_site.settings"
-        return env | self.system.environment
+        return env | self.system.environment(self.workload)
 
     def run(self, *command, port=None):
         """Run one of the system's programs to its end, and return its output."""
@@ -165,6 +145,6 @@ class Rig(ExitStack):
 
     def take_slowest_milliseconds(self):
         """The slowest command since the last call. Empties SLOWLOG, which itself takes memory."""
-        durations = [entry["duration"] for entry in self.redis.slowlog_get(100_000)]
+        durations = [entry["duration"] for entry in self.redis.slowlog_get(SLOWLOG_ENTRIES)]
         self.redis.slowlog_reset()
         return max(durations, default=SLOWLOG_FLOOR_MICROSECONDS) / 1000

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from .workload import CHAIN_STEPS, Workload
 
 ALL = ("celery", "dramatiq", "huey", "rq", "taskiq")
-FASTEST = ("huey", "taskiq")
+FASTEST = ("dramatiq", "huey", "taskiq")
 SCHEDULING = ("celery", "dramatiq", "huey")
 ITSELF = ("relay",)
 
@@ -85,7 +85,7 @@ TARGETS = [
     drain(
         "sleep",
         "Drain 5 ms jobs at concurrency 100",
-        ("celery", "dramatiq", *FASTEST),
+        ("celery", *FASTEST),
         lead=2,
         handler="nap",
         concurrency=100,
@@ -179,7 +179,12 @@ PATHS = [
         ("taskiq",),
     ),
     result(
-        "get", "delay().get(), p50", ("celery", *FASTEST), enqueue="calls", jobs=1000, once=True
+        "get",
+        "delay().get(), p50",
+        ("celery", "huey", "taskiq"),
+        enqueue="calls",
+        jobs=1000,
+        once=True,
     ),
     drain(
         "due",
@@ -195,8 +200,8 @@ PATHS = [
         "lateness-most", "Lateness of due jobs, most", LATENESS, SCHEDULING, "longest", at_most=20
     ),
     timing("lateness-least", "Lateness of due jobs, least", LATENESS, (), "shortest", at_least=0),
-    drain("retries", "Drain jobs that fail once", handler="flaky", pace=3000),
-    drain("queues", "Drain empty jobs from 100 queues", ("taskiq",), queues=100),
+    drain("retries", "Drain jobs that fail once", ("huey", "taskiq"), handler="flaky", pace=3000),
+    drain("queues", "Drain empty jobs from 100 queues", ("celery", "taskiq"), queues=100),
     drain(
         "cpu",
         "Drain CPU-bound jobs on two processes",
@@ -215,7 +220,13 @@ PATHS = [
         concurrency=10,
         pace=18_000,
     ),
-    drain("remote", "Drain empty jobs, Redis 1 ms away", remote=True, pace=50_000),
+    drain(
+        "remote",
+        "Drain empty jobs, Redis 1 ms away",
+        ("dramatiq", "taskiq"),
+        remote=True,
+        pace=50_000,
+    ),
     Row(
         "remote-delay",
         "delay(), Redis 1 ms away",

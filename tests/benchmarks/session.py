@@ -53,11 +53,12 @@ class Session:
         return dict(sorted(medians, key=lambda item: item[1], reverse=row.higher_is_better))
 
     def _worth_repeating(self, side):
+        """A peer runs again only where it could decide whether a target is met."""
         name, workload = side
         if workload.once or side in self.failures:
             return False
         return name == "relay" or any(
-            self._contends(row, name) for row in self.rows if side in row.sides
+            self._contends(row, name) for row in self.rows if row.lead and side in row.sides
         )
 
     def _contends(self, row, name):

@@ -4,7 +4,7 @@ import subprocess
 import sys
 import venv
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +26,8 @@ def relay_worker(workload, url):
 def celery_worker(workload, url):
     if workload.processes > 1:
         pool = f"prefork --concurrency {workload.processes}"
+    elif workload.measure == "falling_due":
+        pool = "prefork --concurrency 1"  # solo pauses for a second after every few due jobs
     elif workload.concurrency:
         pool = f"gevent --concurrency {workload.concurrency}"
     else:
@@ -37,8 +39,17 @@ def celery_worker(workload, url):
     )
 
 
+def threads_for(workload):
+    """More than one thread only adds contention, unless there is waiting to overlap."""
+    return workload.concurrency or (32 if workload.remote else 1)
+
+
+def dramatiq_environment(workload):
+    return {"dramatiq_queue_prefetch": str(workload.prefetch), "dramatiq_worker_timeout": "100"}
+
+
 def dramatiq_worker(workload, url):
-    threads = workload.concurrency or 1
+    threads = threads_for(workload)
     return f"dramatiq {APPS}.on_dramatiq --processes {workload.processes} --threads {threads}"
 
 
@@ -46,7 +57,7 @@ def huey_worker(workload, url):
     if workload.processes > 1:
         pool = f"process --workers {workload.processes}"
     else:
-        pool = f"thread --workers {workload.concurrency or (32 if workload.remote else 1)}"
+        pool = f"thread --workers {threads_for(workload)}"
     return f"huey_consumer {APPS}.on_huey.huey --worker-type {pool} --quiet --no-periodic"
 
 
@@ -70,7 +81,7 @@ class System:
     pins: str = ""  # none for relay, which runs from the environment that runs the benchmark
     drain_pace: int = sys.maxsize  # first guesses at jobs a second, for sizing only
     enqueue_pace: int = sys.maxsize
-    environment: dict = field(default_factory=dict)
+    environment: Callable = lambda workload: {}
 
     @property
     def home(self):
@@ -101,7 +112,7 @@ SYSTEMS = {
             "from celery import Celery",
             f"celery[redis]==5.7.0 kombu==5.7.0 gevent==26.9.0 {CLIENT} {FRAMEWORKS}",
             drain_pace=2000,
-            enqueue_pace=3000,
+            enqueue_pace=2300,
         ),
         System(
             "dramatiq",
@@ -109,9 +120,9 @@ SYSTEMS = {
             "dramatiq",
             "from dramatiq.brokers.redis import RedisBroker",
             f"dramatiq==2.2.1 {CLIENT}",
-            drain_pace=4000,
-            enqueue_pace=8000,
-            environment={"dramatiq_queue_prefetch": "1000"},
+            drain_pace=5500,
+            enqueue_pace=6500,
+            environment=dramatiq_environment,
         ),
         System(
             "huey",
@@ -119,8 +130,8 @@ SYSTEMS = {
             "huey_consumer",
             "from huey import RedisHuey",
             f"huey==3.6.1 {CLIENT} {FRAMEWORKS}",
-            drain_pace=6000,
-            enqueue_pace=12_000,
+            drain_pace=4000,
+            enqueue_pace=11_000,
         ),
         System(
             "rq",
@@ -128,7 +139,7 @@ SYSTEMS = {
             "rq",
             "from rq import Queue",
             f"rq==3.1.0 {CLIENT}",
-            drain_pace=500,
+            drain_pace=350,
             enqueue_pace=3500,
         ),
         System(
@@ -137,8 +148,8 @@ SYSTEMS = {
             "taskiq",
             "from taskiq_redis import RedisStreamBroker",
             f"taskiq==0.13.0 taskiq-redis==1.2.4 uvloop==0.24.0 orjson==3.13.0 {CLIENT}",
-            drain_pace=9000,
-            enqueue_pace=9000,
+            drain_pace=5500,
+            enqueue_pace=7000,
         ),
     ]
 }

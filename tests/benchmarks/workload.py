@@ -34,3 +34,14 @@ class Workload:
     @property
     def queue_names(self):
         return [f"q{number}" for number in range(self.queues)]
+
+    @property
+    def prefetch(self):
+        """Jobs that a peer may hold: enough to batch, but no large share of a trial.
+
+        What a worker fetches before its first job is off the clock, and of two processes the
+        first would take everything.
+        """
+        if self.processes > 1:
+            return 32
+        return max(8, min(500, 2_000_000 // max(self.argument_bytes, 1)))

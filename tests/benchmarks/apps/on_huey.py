@@ -1,5 +1,5 @@
 from huey import RedisHuey
-from redis import BlockingConnectionPool
+from redis import ConnectionPool
 
 from . import handlers
 from .adapter import RESULT_TIMEOUT, Adapter
@@ -7,7 +7,7 @@ from .trial import url, workload
 
 huey = RedisHuey(
     "bench",
-    connection_pool=BlockingConnectionPool.from_url(url, max_connections=200),
+    connection_pool=ConnectionPool.from_url(url, max_connections=200, socket_timeout=None),
     results=workload.needs_results,
     notify_result=workload.needs_results,
 )

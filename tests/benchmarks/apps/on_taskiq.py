@@ -11,10 +11,17 @@ from .adapter import RESULT_TIMEOUT, Adapter
 from .trial import url, workload
 
 streams = dict.fromkeys(workload.queue_names, ">") if workload.queues > 1 else {}
-broker = RedisStreamBroker(url, max_connection_pool_size=200, additional_streams=streams)
+# With a socket timeout, redis-py on Python 3.11 starts an asyncio task for every write.
+broker = RedisStreamBroker(
+    url,
+    max_connection_pool_size=200,
+    socket_timeout=None,
+    xread_count=workload.prefetch,
+    additional_streams=streams,
+)
 broker = broker.with_serializer(ORJSONSerializer())
 if workload.needs_results:
-    broker = broker.with_result_backend(RedisAsyncResultBackend(url))
+    broker = broker.with_result_backend(RedisAsyncResultBackend(url, socket_timeout=None))
 if workload.handler == "flaky":
     broker = broker.with_middlewares(SimpleRetryMiddleware(default_retry_label=True))
 
