@@ -53,7 +53,7 @@ def against_plain(name, title, lead, **work):
 
 def feature(name, title):
     title = f"Drain empty jobs with {title}"
-    return against_plain(name.replace("_", "-"), title, 2, feature=name, pace=25_000)
+    return against_plain(name.replace("_", "-"), title, 2, feature=name, pace=35_000)
 
 
 def arguments(size, label, pace, lead=None):
@@ -91,12 +91,12 @@ TARGETS = [
         concurrency=100,
         pace=18_000,
     ),
-    arguments(10_000, "10 kB", pace=15_000, lead=1.5),
+    arguments(10_000, "10 kB", pace=20_000, lead=1.5),
     Row("delay", "delay() one by one", DELAY, ALL, lead=1),
     Row(
         "delay-many",
         "delay_many(), against one by one",
-        Workload("delay-many", "enqueue", pace=200_000),
+        Workload("delay-many", "enqueue", pace=150_000),
         ALL,
         DELAY,
         lead=8,
@@ -175,7 +175,7 @@ PATHS = [
     Row(
         "adelay",
         "adelay() from 100 callers",
-        replace(DELAY, name="adelay", enqueue="concurrently"),
+        replace(DELAY, name="adelay", enqueue="concurrently", pace=60_000),
         ("taskiq",),
     ),
     result(
@@ -210,7 +210,7 @@ PATHS = [
         processes=2,
         pace=1000,
     ),
-    arguments(100, "100 B", pace=90_000),
+    arguments(100, "100 B", pace=60_000),
     arguments(100_000, "100 kB", pace=2500),
     arguments(1_000_000, "1 MB", pace=300),
     drain(

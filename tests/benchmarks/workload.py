@@ -20,7 +20,7 @@ class Workload:
     queues: int = 1
     remote: bool = False  # behind the proxy
     jobs: int | None = None  # None: as many as last about a second
-    pace: int = 100_000  # a first guess at the fastest system's jobs a second, for sizing only
+    pace: int = 70_000  # a first guess at the fastest system's jobs a second, for sizing only
     once: bool = False  # too long to repeat
 
     @property

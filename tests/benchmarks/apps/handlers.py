@@ -39,7 +39,10 @@ def compute(number):
 
 
 def flaky(number):
-    empty(number)
+    # Job 0 keeps the time of its failure, or the first runs would all be off the clock.
+    if number or not _runs[number]:
+        _times[number] = time()
+    _runs[number] += 1
     if _runs[number] == 1:
         raise RuntimeError("every first run fails")
 

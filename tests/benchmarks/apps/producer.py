@@ -51,6 +51,7 @@ def wait_for_idle_worker():
 
 
 def in_bulk():
+    adapter.send(*warm_up_job)
     send = adapter.send_to_all_queues if workload.queues > 1 else adapter.send_many
     return timed(send, jobs)
 
