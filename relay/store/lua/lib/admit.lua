@@ -1,0 +1,76 @@
+-- The one way in. A draft is {id, queue, body, facts}; a plain job has no facts.
+
+-- Stores the drafts. Returns those that did not become jobs, as {position, reason, other id}.
+function admit(drafts)
+  local ids, refusals = {}, {}
+  for i = 1, #drafts do ids[i] = drafts[i][1] end
+  register_queue(drafts[1][2])
+  local unfinished = call('HMGET', prefix .. 'jobs', unpack(ids))
+  local finished = call('HMGET', prefix .. 'outcomes', unpack(ids))
+
+  -- The body is the record less its opening, so that the time comes from Redis.
+  local opening = string.format('[%d,', now)
+  local queue, plain_ids, records = drafts[1][2], {}, {}
+  for i = 1, #drafts do
+    local id, its_queue, body, facts = unpack(drafts[i])
+    if facts or its_queue ~= queue then
+      admit_plain(queue, plain_ids, records)
+      if its_queue ~= queue then register_queue(its_queue) end
+      queue, plain_ids, records = its_queue, {}, {}
+    end
+    if facts then
+      facts.id, facts.queue, facts.enqueued = id, queue, now
+      local reason, other = admit_with_facts(facts, opening .. body, unfinished[i] or finished[i])
+      if reason then table.insert(refusals, {i - 1, reason, other}) end
+    elseif not (unfinished[i] or finished[i]) then
+      local count = #plain_ids + 1
+      plain_ids[count], records[2 * count - 1], records[2 * count] = id, id, opening .. body
+    end
+  end
+  admit_plain(queue, plain_ids, records)
+  return refusals
+end
+
+-- As a script's first write, this is what makes a full server refuse new jobs.
+function register_queue(queue)
+  if call('SADD', prefix .. 'queues', queue) == 1 then call('HSETNX', meta, 'format', FORMAT) end
+end
+
+function admit_plain(queue, ids, records)
+  if #ids == 0 then return end
+  call('HSET', prefix .. 'jobs', unpack(records))
+  call('RPUSH', prefix .. 'pending:' .. queue, unpack(ids))
+  mark_ready(queue)
+end
+
+-- Returns nothing, or why the job was not stored and the id that stands in its way.
+function admit_with_facts(job, record, id_seen)
+  if id_seen then
+    local state, other = find_job(job.id)
+    -- A generated id, or a chosen one with the same nonce, means this is a resend.
+    if state then return other.nonce ~= job.nonce and 'conflict' or nil, job.id end
+    if other then erase_finished(other) end
+  end
+  if job.delay then job.due = now + job.delay end
+  if job.deadline_in then job.deadline = now + job.deadline_in end
+  if job.expires_in then job.expires = now + job.expires_in end
+  job.delay, job.deadline_in, job.expires_in = nil, nil, nil
+
+  local holder = job.lock and lock_holder(job)
+  if holder and not job.debounce then return 'duplicate', holder end
+  if holder and replace_waiting(holder, job, record) then return 'debounced', holder end
+  if job.joins and not join_batch(job) then return 'batch_ended', job.batch end
+
+  call('HSET', prefix .. 'jobs', job.id, record)
+  enter(job)
+end
+
+-- Takes what a job holds until it finishes, and puts it where it waits.
+function enter(job)
+  if job.lock then take_lock(job) end
+  if job.order then join_order(job) end
+  job.due = math.max(job.due or now, now)
+  save_job(job)
+  watch_deadline(job)
+  if job.due > now then make_wait(job, 'scheduled') else make_ready(job) end
+end

@@ -1,0 +1,36 @@
+-- Small tools that know nothing about jobs.
+
+-- Redis checks only a script's first write against maxmemory, and a deletion always passes.
+-- Scripts that must work on a full server begin with this.
+function allow_when_full()
+  call('DEL', prefix .. 'nothing')
+end
+
+function next_ticket()
+  return call('HINCRBY', meta, 'ticket', 1)
+end
+
+-- The member at a rank of a sorted set and its score, or nothing.
+function ranked(key, rank)
+  local entry = call('ZRANGE', key, rank, rank, 'WITHSCORES')
+  return entry[1], entry[2] and (tonumber(entry[2]) or math.huge)
+end
+
+-- Up to `limit` members whose score, a time, has come.
+function due_members(key, limit)
+  return call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, limit)
+end
+
+function any_due(key)
+  return due_members(key, 1)[1] ~= nil
+end
+
+function exists(...)
+  return call('EXISTS', ...) > 0
+end
+
+-- Adds a value to a list in `memo`, for the script's reply.
+function report(list, value)
+  memo[list] = memo[list] or {}
+  table.insert(memo[list], value)
+end

@@ -1,0 +1,211 @@
+-- Batches, and the chains and groups made of them.
+--
+-- A batch is a JSON table in `batches`. Its members start as `size` entries of `staged:ID`, at
+-- fields 0, 1, ...: packed drafts, or {child batch id}. They are `released` all together or, when
+-- `in_turn`, each after the last has completed. Callback drafts wait in the same hash by name.
+-- `members` and `callbacks` count by state: pending, completed, archived, cancelled, skipped.
+-- A member job's facts have `batch`; a callback's also have `callback`.
+
+-- One table for each batch in a script, as a child's end changes a parent that may be in hand.
+function load_batch(id)
+  memo.batches = memo.batches or {}
+  if not memo.batches[id] then
+    local stored = call('HGET', prefix .. 'batches', id)
+    memo.batches[id] = stored and cjson.decode(stored)
+  end
+  return memo.batches[id]
+end
+
+function save_batch(batch)
+  call('HSET', prefix .. 'batches', batch.id, cjson.encode(batch))
+end
+
+function shift(counts, from, to)
+  if from then counts[from] = counts[from] - 1 end
+  counts[to] = (counts[to] or 0) + 1
+end
+
+-- For a job added to a batch that is already running.
+function join_batch(job)
+  local batch = load_batch(job.batch)
+  job.joins = nil
+  if not batch or batch.state ~= 'pending' or batch.cancelling then return false end
+  shift(batch.members, nil, 'pending')
+  call('SADD', prefix .. 'members:' .. batch.id, job.id)
+  save_batch(batch)
+  return true
+end
+
+-- `member` is a job, or {id, batch} for a child batch.
+function move_member(member, from, to)
+  local batch = load_batch(member.batch)
+  if not batch then return end
+  shift(member.callback and batch.callbacks or batch.members, from, to)
+  if not member.callback then
+    call(to == 'pending' and 'SADD' or 'SREM', prefix .. 'members:' .. batch.id, member.id)
+    if from == 'archived' then call('SREM', prefix .. 'failed:' .. batch.id, member.id) end
+    if to == 'archived' then call('SADD', prefix .. 'failed:' .. batch.id, member.id) end
+  end
+  if member.output then note_step_failure(member, to) end
+  review_batch(batch)
+end
+
+-- A workflow's `get()` raises at the first failed step, without waiting for its siblings.
+function note_step_failure(job, state)
+  local root = load_batch(job.workflow)
+  if not root then return end
+  if state == 'pending' and root.failure == job.id then
+    root.failure = nil
+  elseif state ~= 'pending' and state ~= 'completed' and not root.failure then
+    root.failure = job.id
+    notify_watchers({root.id})
+  else
+    return
+  end
+  save_batch(root)
+end
+
+function keep_step_result(job, outcome_record)
+  if load_batch(job.workflow) then
+    call('HSET', prefix .. 'results:' .. job.workflow, job.output, outcome_record)
+  end
+end
+
+function is_spoiled(counts)
+  return (counts.archived or 0) + (counts.cancelled or 0) > 0
+end
+
+function running_members(batch)
+  return batch.members.pending - (batch.size - batch.released)
+end
+
+function may_release(batch)
+  if batch.released == batch.size then return false end
+  if batch.cancelling or not batch.in_turn then return true end
+  return running_members(batch) == 0 and not is_spoiled(batch.members)
+end
+
+-- Draws every consequence of a batch's counts: releases, callbacks, its state, its parent's counts.
+function review_batch(batch)
+  local members, callbacks = batch.members, batch.callbacks
+  local cancels_left = batch.cancelling and exists(prefix .. 'members:' .. batch.id)
+  if may_release(batch) or cancels_left then call('SADD', prefix .. 'batches:busy', batch.id) end
+  if (members.archived or 0) > 0 then fire_callback(batch, 'on_death') end
+
+  local state = 'pending'
+  if running_members(batch) == 0 and not may_release(batch) then
+    local succeeded = not is_spoiled(members) and not batch.cancelling
+    if succeeded then fire_callback(batch, 'on_success') end
+    fire_callback(batch, 'on_complete')
+    if callbacks.pending == 0 then
+      local failed = (members.archived or 0) + (callbacks.archived or 0) > 0
+      state = succeeded and not is_spoiled(callbacks) and 'completed'
+        or failed and not batch.cancelling and 'archived' or 'cancelled'
+    end
+  end
+  local before = batch.state
+  batch.state, batch.ended = state, state ~= 'pending' and (batch.ended or now) or nil
+  save_batch(batch)
+  if state == before then return end
+  notify_watchers({batch.id})
+  if batch.parent then
+    move_member({id = batch.id, batch = batch.parent}, before, state)
+  else
+    local kept_until = state == 'pending' and '+inf' or now + request.keep[state]
+    call('ZADD', prefix .. 'batches:expiry', kept_until, batch.id)
+  end
+end
+
+function unstage(batch, field)
+  local packed = call('HGET', prefix .. 'staged:' .. batch.id, field)
+  if not packed then return nil end
+  call('HDEL', prefix .. 'staged:' .. batch.id, field)
+  memo.staged_bytes = (memo.staged_bytes or 0) + #packed
+  return (cmsgpack.unpack(packed))
+end
+
+-- The draft leaves the hash as it is admitted, so a callback fires once.
+function fire_callback(batch, name)
+  local draft = unstage(batch, name)
+  if draft and #admit({draft}) == 0 then shift(batch.callbacks, nil, 'pending') end
+end
+
+function start_batch(batch)
+  batch.state = 'pending'
+  review_batch(batch)
+end
+
+function cancel_batch(batch)
+  batch.cancelling = true
+  if batch.state == 'pending' then review_batch(batch) else save_batch(batch) end
+end
+
+function release_member(batch)
+  local entry = unstage(batch, batch.released)
+  local id, facts = entry[1], entry[4]
+  batch.released = batch.released + 1
+  call('SADD', prefix .. 'members:' .. batch.id, id)
+  if not facts then
+    local child = load_batch(id)
+    child.cancelling = child.cancelling or batch.cancelling
+    start_batch(child)
+  elseif batch.cancelling or #admit({entry}) > 0 then
+    -- A duplicate is no loss to a plain batch, but a workflow needs the step's result.
+    facts.id = id
+    move_member(facts, 'pending', (batch.cancelling or facts.output) and 'cancelled' or 'skipped')
+  end
+end
+
+function cancel_member(batch)
+  local id = call('SPOP', prefix .. 'members:' .. batch.id)
+  if not id then return false end
+  local child = load_batch(id)
+  if child then
+    cancel_batch(child)
+  else
+    local state, job = find_job(id)
+    if state then cancel_job(job, state) end
+  end
+  return true
+end
+
+-- Releases and cancels a bounded number of members. Work is left while `batches:busy` exists.
+function advance_batches()
+  local busy, budget = prefix .. 'batches:busy', 250
+  while budget > 0 and (memo.staged_bytes or 0) < 1048576 do
+    local id = call('SPOP', busy)
+    if not id then return end
+    local batch = load_batch(id)
+    budget = budget - 1
+    if batch then
+      while budget > 0 and (memo.staged_bytes or 0) < 1048576 do
+        if may_release(batch) then
+          release_member(batch)
+        elseif not (batch.cancelling and cancel_member(batch)) then
+          break
+        end
+        budget = budget - 1
+      end
+      review_batch(batch)
+    end
+  end
+end
+
+-- Children live as long as their root, and go a few at a time.
+function trim_batches()
+  local expiry, budget = prefix .. 'batches:expiry', 200
+  for _, id in ipairs(due_members(expiry, 100)) do
+    local children = budget > 0 and call('LPOP', prefix .. 'children:' .. id, budget) or {}
+    for _, child in ipairs(children) do call('ZADD', expiry, 0, child) end
+    budget = budget - #children
+    if not exists(prefix .. 'children:' .. id) then
+      for _, kind in ipairs({'staged:', 'members:', 'failed:', 'results:'}) do
+        call('UNLINK', prefix .. kind .. id)
+      end
+      call('HDEL', prefix .. 'batches', id)
+      call('HDEL', prefix .. 'watchers', id)
+      call('ZREM', prefix .. 'batches:roots', id)
+      call('ZREM', expiry, id)
+    end
+  end
+end

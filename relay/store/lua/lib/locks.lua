@@ -1,0 +1,39 @@
+-- Uniqueness and debouncing. `job.lock` names the lock; `job.window` makes it last a fixed time.
+
+function lock_holder(job)
+  local holder = call('HGET', prefix .. 'locks', job.lock)
+  local ends = holder and call('ZSCORE', prefix .. 'windows', job.lock)
+  if ends and tonumber(ends) <= now then return nil end
+  return holder
+end
+
+function take_lock(job)
+  call('HSET', prefix .. 'locks', job.lock, job.id)
+  if job.window then
+    call('ZADD', prefix .. 'windows', now + job.window, job.lock)
+  else
+    call('ZREM', prefix .. 'windows', job.lock)
+  end
+end
+
+function release_lock(job)
+  if call('HGET', prefix .. 'locks', job.lock) == job.id then remove_lock(job.lock) end
+end
+
+function remove_lock(lock)
+  call('HDEL', prefix .. 'locks', lock)
+  call('ZREM', prefix .. 'windows', lock)
+end
+
+-- Debouncing: while the holder is in its first wait, the newcomer takes over its id.
+function replace_waiting(holder, job, record)
+  local earlier = load_job(holder)
+  local scheduled = prefix .. 'scheduled:' .. earlier.queue
+  if earlier.started or not call('ZSCORE', scheduled, holder) then return false end
+  call('ZREM', scheduled, holder)
+  call('ZREM', prefix .. 'deadlines', holder)
+  job.id = holder
+  call('HSET', prefix .. 'jobs', holder, record)
+  enter(job)
+  return true
+end

@@ -1,0 +1,119 @@
+-- The one way out of `active`.
+--
+-- An outcome is {kind, queue, token, ids} and what its kind needs:
+--   completed  `records`, one outcome record for each id; `valueless` if none has a return value
+--   retry      `error`, `delay`; spends a retry
+--   archived   `error`
+--   postponed  `delay`; spends nothing; `unknown` if no worker has understood the job yet
+--   returned   nothing; the job goes back to the front as if never claimed
+--   crashed    `error`
+-- `task`, `ran` and `waited` (ms for each id) are there when handlers ran, for the metrics.
+
+-- Reports to `surprises`, as {id, state}, every job that did not simply go where it was sent.
+function settle(outcome)
+  local active, ids = prefix .. 'active:' .. outcome.queue, outcome.ids
+  local tokens = call('HMGET', active, unpack(ids))
+  local positions, owned, cancelled = {}, {}, {}
+  for i = 1, #ids do
+    if tokens[i] == outcome.token then
+      positions[#positions + 1], owned[#owned + 1] = i, ids[i]
+    elseif tokens[i] == outcome.token .. ' cancelled' then
+      table.insert(cancelled, ids[i])
+    else
+      report('surprises', {ids[i], 'lost'})
+    end
+  end
+  for _, id in ipairs(cancelled) do
+    call('HDEL', active, id)
+    call('SREM', prefix .. 'stops:' .. lease_of(outcome.token), id)
+    report('surprises', {id, finish(leave_active(load_job(id, outcome.queue)), 'cancelled')})
+  end
+  if #owned == 0 then return end
+
+  call('HDEL', active, unpack(owned))
+  if outcome.ran then count_runs(outcome, positions) end
+  if outcome.kind == 'completed' then
+    complete(outcome, owned, positions)
+    return
+  end
+  -- Backwards, so that jobs sent to the front keep their order.
+  for i = #owned, 1, -1 do
+    local state = redirect(leave_active(load_job(owned[i], outcome.queue)), outcome)
+    if state then report('surprises', {owned[i], state}) end
+  end
+end
+
+function lease_of(token)
+  return string.match(token, '^%S+')
+end
+
+function leave_active(job)
+  for _, permit in ipairs(job.limits or {}) do release_permit(permit, job.id) end
+  if job.expires then call('ZREM', prefix .. 'deadlines', job.id) end
+  job.ticket = nil
+  return job
+end
+
+function complete(outcome, ids, positions)
+  local facts = call('HMGET', prefix .. 'facts', unpack(ids))
+  local brief_ids, brief_records, holders = {}, {}, {}
+  for i = 1, #ids do
+    local record = outcome.records[positions[i]]
+    local job = facts[i] and leave_active(cjson.decode(facts[i]))
+    if job then table.insert(holders, job) end
+    if job and job.output then keep_step_result(job, record) end
+    if job and job.retention then
+      store_outcomes(outcome.queue, 'completed', {job.id}, {record}, job.retention)
+    else
+      local count = #brief_ids + 1
+      brief_ids[count], brief_records[count] = ids[i], record
+    end
+  end
+  if #brief_ids > 0 then
+    call('HDEL', prefix .. 'jobs', unpack(brief_ids))
+    local index = outcome.valueless and 'valueless' or 'completed'
+    store_outcomes(outcome.queue, index, brief_ids, brief_records, request.keep.completed)
+  end
+  for _, job in ipairs(holders) do release_holds(job, 'completed') end
+end
+
+-- Sends a job that did not complete on its way. Returns its state if the store had to finish it.
+function redirect(job, outcome)
+  local kind = outcome.kind
+  if outcome.error then add_error(job, outcome.error) end
+  if outcome.started then job.started, job.expires = outcome.started, nil end
+  if kind == 'crashed' then
+    job.crashes = (job.crashes or 0) + 1
+    count(job.queue, job.task, 'crashed', 1)
+    -- Two crashes in company, then three alone.
+    if job.crashes >= 5 then return finish(job, 'archived') end
+  elseif kind == 'archived' then
+    finish(job, 'archived')
+    return nil
+  elseif kind ~= 'returned' then
+    job.crashes, job.due = nil, now + outcome.delay
+    job.unknown_since = outcome.unknown and (job.unknown_since or now) or nil
+  end
+  if math.max(now, job.due or now) >= last_start(job) then return finish_overdue(job) end
+
+  if kind == 'retry' then
+    job.retries = (job.retries or 0) + 1
+    count(job.queue, job.task, 'retried', 1)
+  end
+  if kind ~= 'returned' then save_job(job) end
+  watch_deadline(job)
+  if outcome.delay and outcome.delay > 0 then
+    make_wait(job, kind == 'retry' and 'retry' or 'scheduled')
+  else
+    make_ready(job, not outcome.delay)
+  end
+end
+
+-- Progress and cursors, from the job's present owner only.
+function apply_note(note)
+  local token = call('HGET', prefix .. 'active:' .. note.queue, note.id)
+  if token ~= note.token and token ~= note.token .. ' cancelled' then return end
+  local job = load_job(note.id, note.queue)
+  job.progress, job.cursor = note.progress or job.progress, note.cursor or job.cursor
+  save_job(job)
+end

@@ -1,0 +1,66 @@
+-- Removing what is no longer kept. `trims` and `trims:valueless` list the indexes of finished
+-- jobs, each scored by its first entry's end.
+
+-- Erases up to `limit` jobs kept until `horizon` or sooner. Returns how many.
+function trim_index(trims, index, horizon, limit)
+  local ids = call('ZRANGEBYSCORE', prefix .. index, '-inf', horizon, 'LIMIT', 0, limit)
+  local kind, queue = string.match(index, '^(%a+):(.*)$')
+  if #ids > 0 then
+    call('ZREMRANGEBYRANK', prefix .. index, 0, #ids - 1)
+    erase_jobs(ids)
+    if kind == 'valueless' then call('HINCRBY', meta, 'valueless', -#ids) end
+  end
+  local _, next_end = ranked(prefix .. index, 0)
+  if next_end then
+    call('ZADD', trims, next_end, index)
+  else
+    call('ZREM', trims, index)
+    forget_queue_if_unused(queue)
+  end
+  return #ids
+end
+
+function trim_expired(trims, budget)
+  for _, index in ipairs(due_members(trims, 50)) do
+    budget = budget - trim_index(trims, index, now, budget)
+    if budget == 0 then return end
+  end
+end
+
+function valueless_excess()
+  return (tonumber(call('HGET', meta, 'valueless')) or 0) - request.max_outcomes
+end
+
+-- Oldest first across queues: each step stops where the next queue's oldest begins.
+function trim_valueless_excess(budget)
+  local trims, excess = prefix .. 'trims:valueless', math.min(valueless_excess(), budget)
+  for _ = 1, 200 do
+    local index = excess > 0 and ranked(trims, 0)
+    if not index then return end
+    excess = excess - trim_index(trims, index, select(2, ranked(trims, 1)) or '+inf', excess)
+  end
+end
+
+function forget_queue_if_unused(queue)
+  local keys = {}
+  for kind in string.gmatch(
+    'pending fair suspects scheduled retry throttled active completed valueless archived cancelled',
+    '%a+'
+  ) do
+    table.insert(keys, prefix .. kind .. ':' .. queue)
+  end
+  if exists(unpack(keys)) or call('SISMEMBER', prefix .. 'paused', queue) == 1 then return end
+  call('SREM', prefix .. 'queues', queue)
+  call('SREM', prefix .. 'ready', queue)
+  call('DEL', prefix .. 'wake:' .. queue)
+end
+
+function trimming_due()
+  for _, index in ipairs({
+    'trims', 'trims:valueless', 'deadlines', 'windows', 'limiters', 'batches:expiry',
+    'workers:expiry',
+  }) do
+    if any_due(prefix .. index) then return true end
+  end
+  return valueless_excess() > 0 or exists(prefix .. 'batches:busy')
+end

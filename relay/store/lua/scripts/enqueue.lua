@@ -1,0 +1,2 @@
+-- request: drafts
+return admit(request.drafts)

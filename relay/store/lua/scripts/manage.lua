@@ -1,0 +1,19 @@
+-- Runs, cancels or deletes jobs. request: action, ids; state and task narrow them down.
+-- Returns {applied, state, lock holder} for each id that it reached, and the jobs that it finished.
+allow_when_full()
+local act = ({run = run_job, cancel = cancel_job, delete = delete_job})[request.action]
+local results, bytes = {}, 0
+for i, id in ipairs(request.ids) do
+  local state, job, outcome = find_job(id)
+  local task = outcome and string.match(outcome, '^%["completed",[^,]*,%d+,%d+,"([^"]+)"')
+    or job and job.task
+  local applied, holder
+  if state and state == (request.state or state) and task == (request.task or task) then
+    applied, holder = act(job, state)
+  end
+  results[i] = {applied and 1 or 0, state or false, holder or false}
+  bytes = bytes + #(outcome or '')
+  if bytes > 1048576 then break end
+end
+advance_batches()
+return {results, memo.ended or {}}

@@ -1,0 +1,210 @@
+"""What workers ask of the store: claims, outcomes, leases and housekeeping."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from relay.store import queues
+from relay.store.link import Listener
+from relay.store.store import Store
+
+Kind = Literal["completed", "retry", "archived", "postponed", "returned", "crashed"]
+
+# Upper bounds in ms of the histograms of running and waiting time.
+BUCKET_BOUNDS = (
+    *(1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000),
+    *(30_000, 60_000, 300_000, 900_000, 3_600_000),
+)
+
+
+class Outcome(Struct, omit_defaults=True):
+    """What became of some jobs of one claim. `lua/lib/settle.lua` says what each kind needs."""
+
+    kind: Kind
+    queue: str
+    token: str
+    ids: list[str]
+    records: list[str] | None = None
+    valueless: bool = False
+    error: str | None = None
+    delay: int | None = None
+    unknown: bool = False
+    started: int | None = None
+    task: str | None = None
+    ran: list[float] | None = None
+    waited: list[float] | None = None
+
+
+class Note(Struct, omit_defaults=True):
+    id: str
+    queue: str
+    token: str
+    progress: str | None = None
+    cursor: str | None = None
+
+
+class Trip(Struct):
+    """The answer to one round trip."""
+
+    token: str
+    # Queue, ids, and the facts of those that have any, by position.
+    groups: list[tuple[str, list[str], list[tuple[int, str]]]]
+    more: bool
+    exact: bool = False  # It met jobs that may not be claimed ahead.
+    surprises: list[tuple[str, str]] = []  # Id and state, or "lost".
+    ended: list[str] = []  # Jobs that the store finished by itself.
+    records: list[list[bytes | None]] = []
+    now: int = 0
+    next_due: int | None = None
+
+
+class Pulse(Struct):
+    """The answer to a heartbeat."""
+
+    now: int
+    lost: list[str]
+    cancelled: list[tuple[str, str]]  # Lease and job id.
+    suspects: int
+    work_ready: bool
+    expired: list[str]
+    trimming_due: bool
+
+
+_decode_trip = msgspec.msgpack.Decoder(Trip).decode
+
+
+def trip(
+    store: Store,
+    lease: str,
+    number: int,
+    *,
+    notes: Sequence[Note],
+    outcomes: Sequence[Outcome],
+    room: int,
+    free: int,
+    turn: int,
+    served: Mapping[str, int] | None,
+    strict: bool,
+    alone: bool,
+    woken: bool,
+) -> Trip | None:
+    """Settle and claim. Safe to repeat with the same number. None if the lease is lost."""
+    request = {
+        "lease": lease,
+        "lease_ms": round(store.settings.lease * 1000),
+        "number": number,
+        "notes": notes,
+        "outcomes": outcomes,
+        "room": room,
+        "free": free,
+        "turn": turn,
+        "served": served and list(served),
+        "weights": None if strict else served or {},
+        "alone": alone,
+        "woken": woken,
+        "keep": store.keep,
+        "bounds": BUCKET_BOUNDS,
+    }
+    reply = store.run("trip", request)
+    if reply is None:
+        return None
+    answer = _decode_trip(reply[0])
+    _, answer.records, answer.now, answer.next_due = reply
+    return answer
+
+
+def listen(
+    store: Store, listener: Listener, served: Mapping[str, int] | None, seconds: float
+) -> None:
+    """Start waiting for the marker that says one of the served queues has news."""
+    markers = [f"wake:{queue}" for queue in served] if served else ["wake"]
+    listener.send("BLPOP", *(store.prefix + marker for marker in markers), seconds)
+
+
+def settle(store: Store, outcomes: Sequence[Outcome]) -> dict[str, str]:
+    """Settle outside a trip. Returns the surprises."""
+    request = {"outcomes": outcomes, "keep": store.keep, "bounds": BUCKET_BOUNDS}
+    return {job_id.decode(): state.decode() for job_id, state in store.run("settle", request)}
+
+
+def beat(
+    store: Store,
+    worker: str,
+    status: bytes,
+    leases: Sequence[str],
+    *,
+    served: Mapping[str, int] | None,
+    stopping: bool,
+    patience: float,
+) -> Pulse:
+    request = {
+        "worker": worker,
+        "status": status.decode(),
+        "leases": leases,
+        "lease_ms": round(store.settings.lease * 1000),
+        "stopping": stopping,
+        "served": served and list(served),
+        "max_outcomes": store.settings.max_outcomes,
+    }
+    return msgspec.msgpack.decode(store.run("beat", request, patience=patience), type=Pulse)
+
+
+def revoke(
+    store: Store, lease: str, *, only_if_expired: bool
+) -> Literal["stopping", "lost"] | None:
+    """End a lease's right to claim. Says whether its worker had been told to stop."""
+    request = {
+        "lease": lease,
+        "lease_ms": round(store.settings.lease * 1000),
+        "only_if_expired": only_if_expired,
+    }
+    stopping = store.run("revoke", request)
+    return None if stopping is None else "stopping" if stopping else "lost"
+
+
+class Holding(Struct, frozen=True, order=True):
+    """An active job, as its claim token describes it."""
+
+    trip: int
+    id: str
+    queue: str
+    token: str
+    lease: str
+    claimed: int
+
+    @classmethod
+    def of(cls, job_id: str, queue: str, token: str) -> Holding:
+        token = token.removesuffix(" cancelled")
+        lease, number, claimed = token.split()
+        return cls(int(number), job_id, queue, token, lease, int(claimed))
+
+
+def holdings(store: Store, lease: str) -> list[Holding]:
+    """The jobs that a lease holds, in the order of their claims."""
+    return sorted(
+        {
+            Holding.of(job_id, queue, token)
+            for queue in queues.names(store)
+            for job_id, token in queues.active_tokens(store, queue)
+            if token.startswith(lease + " ")
+        }
+    )
+
+
+def close_lease(store: Store, lease: str) -> None:
+    store.run("close_lease", {"lease": lease})
+
+
+def trim(store: Store, leaving: str | None = None) -> tuple[bool, list[str]]:
+    """One bounded round of housekeeping. Returns whether more is due, and the jobs it finished."""
+    request = {"max_outcomes": store.settings.max_outcomes, "keep": store.keep, "leaving": leaving}
+    more, ended = store.run("trim", request)
+    return bool(more), [job_id.decode() for job_id in ended]
+
+
+def worker_statuses(store: Store) -> list[Any]:
+    return list(store.run("workers", {}))
