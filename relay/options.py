@@ -93,8 +93,8 @@ class Options(Struct, frozen=True, kw_only=True):
     def merged(self, changes: Mapping[str, Any]) -> Options:
         """These options with `changes` parsed and laid over them.
 
-        None restores an option's default, except that it keeps `queue` as it is and lifts the
-        limits `max_retries` and `timeout`.
+        None restores an option's default, except that it keeps `queue` and `encrypt` as they are
+        and lifts the limits `max_retries` and `timeout`.
         """
         parsed: dict[str, Any] = {}
         for name, value in changes.items():
@@ -105,7 +105,7 @@ class Options(Struct, frozen=True, kw_only=True):
                 parsed[name] = parse(value, name)
             elif name in ("max_retries", "timeout"):
                 parsed[name] = None
-            elif name != "queue":
+            elif name not in ("queue", "encrypt"):
                 parsed[name] = getattr(Options(), name)
 
         if parsed.get("countdown") is not None:

@@ -1,0 +1,139 @@
+"""The `relay` object that an app declares its tasks on."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+from uuid import UUID
+
+from relay import values
+from relay.declaring import TaskDecorator
+from relay.engine import Engine, shared_tasks
+from relay.errors import ConfigurationError
+from relay.job import Job, not_found
+from relay.options import TaskOptions
+from relay.plugins import Plugins
+from relay.run import running
+from relay.settings import Settings
+from relay.store import jobs
+from relay.task import Task
+
+if TYPE_CHECKING:
+    from relay.inspector import Inspector
+
+_relays: weakref.WeakSet[BaseRelay] = weakref.WeakSet()
+
+
+class BaseRelay:
+    """Tasks and plugins, for one engine or several. An extension says which engine is meant."""
+
+    # Where several extensions have a current engine, the lowest rank gets shared tasks.
+    rank: ClassVar[int] = 0
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = settings
+        self._tasks: dict[str, Task[..., Any]] = {}
+        self._engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+        self.plugins = Plugins()
+        self.task = TaskDecorator(self._tasks, self.find_engine)
+        _relays.add(self)
+
+    def add_engine(self, host: Any = None, **defaults: Any) -> Engine:
+        """A new engine for these tasks and plugins. The caller keeps it alive."""
+        engine = Engine(self._tasks, self.plugins, self._settings, defaults, host)
+        self._engines.add(engine)
+        return engine
+
+    def current_engine(self) -> Engine | None:
+        """The engine that the framework's present context points to, if any."""
+        return None
+
+    def find_engine(self) -> Engine:
+        if (engine := self.current_engine()) is not None:
+            return engine
+        if (run := running.get()) is not None and run.engine in self._engines:
+            return run.engine
+        return _only(list(self._engines), "This relay")
+
+    @property
+    def engine(self) -> Engine:
+        return self.find_engine()
+
+    @property
+    def settings(self) -> Settings:
+        return self.engine.settings
+
+    @property
+    def inspector(self) -> Inspector:
+        from relay.inspector import Inspector
+
+        return Inspector(self.engine)
+
+    def job(self, job_id: str | int | UUID) -> Job[Any]:
+        """The handle on a job that exists."""
+        engine, text = self.engine, values.identifier(job_id)
+        if not text.isprintable() or jobs.read(engine.store, [text], "state") == [None]:
+            raise not_found(engine, text)
+        return Job(engine, text)
+
+    def send_task(
+        self,
+        name: str,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Job[Any]:
+        """Enqueue by name. If this process knows the task, its signature and options apply."""
+        return task_named(self.engine, name).apply_async(args, kwargs, **options)
+
+
+class Relay(BaseRelay):
+    """For plain Python. `name` is the namespace; the keywords are the other settings."""
+
+    def __init__(self, name: str | None = None, **settings: Any) -> None:
+        super().__init__(name=name, **settings)
+        declared_in = sys._getframe(1).f_globals.get("__file__")
+        folder = Path(declared_in).resolve().parent if declared_in else Path.home()
+        self._engine = self.add_engine(project_dir=folder)
+        self._engine.read_settings()
+
+    def find_engine(self) -> Engine:
+        return self._engine
+
+
+def task_named(engine: Engine, name: str) -> Task[..., Any]:
+    """The task as `engine` would enqueue it, whether or not it is declared here."""
+    known = engine.tasks.get(name)
+    task: Task[..., Any] = known.options() if known else Task(None, lambda: engine, name)
+    task.find_engine = lambda: engine
+    return task
+
+
+def _only(engines: list[Engine], subject: str) -> Engine:
+    if len(engines) == 1:
+        return engines[0]
+    if engines:
+        raise ConfigurationError(
+            f"{subject} could belong to any of {len(engines)} apps. Call it inside one app's "
+            "context, or use that app's relay.send_task(name, ...)."
+        )
+    raise ConfigurationError(
+        f"{subject} has no app yet. Create a Relay, and under Flask call relay.init_app(app)."
+    )
+
+
+def shared_engine() -> Engine:
+    """The running job's engine, else the Flask app's, else Django's, else the only one."""
+    if (run := running.get()) is not None:
+        return run.engine
+    relays = sorted(_relays, key=lambda relay: relay.rank)
+    for relay in relays:
+        if (engine := relay.current_engine()) is not None:
+            return engine
+    return _only([engine for relay in relays for engine in relay._engines], "A shared task")
+
+
+shared_task = TaskDecorator(shared_tasks, shared_engine)

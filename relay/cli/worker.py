@@ -1,0 +1,108 @@
+"""`relay worker`."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from relay import values
+from relay.cli import Session, pass_session
+from relay.errors import ConfigurationError
+from relay.worker import logs
+from relay.worker.child import run_child, take_assignment
+from relay.worker.config import WorkerConfig
+from relay.worker.reload import UNDER_RELOADER, run_with_reloader
+from relay.worker.supervisor import Supervisor
+
+_LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+
+
+@click.command()
+@click.option(
+    "--queues",
+    "-Q",
+    multiple=True,
+    metavar="NAME[=WEIGHT],...",
+    help="The queues to serve.  [default: all, new ones too]",
+)
+@click.option("--strict", is_flag=True, help="Serve a queue only while those before it are empty.")
+@click.option(
+    "--concurrency",
+    "-c",
+    type=click.IntRange(1, 10_000),
+    default=10,
+    show_default=True,
+    help="Jobs at a time in each process.",
+)
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    show_default=True,
+    help="Processes that run jobs.",
+)
+@click.option("--burst", is_flag=True, help="Exit when nothing is ready or running.")
+@click.option(
+    "--grace",
+    metavar="DURATION",
+    default="25",
+    show_default=True,
+    help="How long running jobs get at shutdown.",
+)
+@click.option("--reload", is_flag=True, help="Restart when a source file is saved.")
+@click.option(
+    "--max-jobs", type=click.IntRange(1), metavar="N", help="Replace a process after N jobs."
+)
+@click.option("--max-memory", metavar="MB", help="Replace a process that has grown past this.")
+@click.option("--log-level", type=_LEVELS, help="debug also logs successes.  [default: info]")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    help="Log to stderr in this format, instead of through the app's handlers.",
+)
+@pass_session
+def worker(
+    session: Session,
+    queues: tuple[str, ...],
+    strict: bool,
+    concurrency: int,
+    processes: int,
+    burst: bool,
+    grace: str,
+    reload: bool,
+    max_jobs: int | None,
+    max_memory: str | None,
+    log_level: str | None,
+    log_format: str | None,
+) -> None:
+    """Run jobs."""
+    assignment = take_assignment()
+    if strict and not queues:
+        raise ConfigurationError("--strict needs the queues in order: add -Q first,second.")
+    config = WorkerConfig(
+        queues=values.queue_weights(",".join(queues), "-Q") if queues else None,
+        strict=strict,
+        concurrency=concurrency,
+        processes=processes,
+        burst=burst,
+        grace=values.duration(grace, "--grace"),
+        max_jobs=max_jobs,
+        max_memory=None if max_memory is None else _memory(max_memory),
+    )
+    engine = session.engine_with_tasks()
+    logs.set_up(log_level, log_format)
+    if assignment is not None:
+        run_child(engine, config, assignment)
+    if reload and UNDER_RELOADER not in os.environ:
+        sys.exit(run_with_reloader({Path.cwd(), engine.settings.project_dir or Path.cwd()}))
+    if engine.embedded is not None:
+        engine.embedded.ensure(create=True)
+    sys.exit(Supervisor(engine, config).run())
+
+
+def _memory(text: str) -> int:
+    bare_number = text.strip().replace(".", "", 1).isdecimal()
+    return values.size(f"{text} MB" if bare_number else text, "--max-memory")

@@ -1,0 +1,185 @@
+"""Turning a call of a task into the draft that the store admits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from relay.errors import ConfigurationError, SerializationError
+from relay.ids import new_id
+from relay.keys import digest, job_key
+from relay.options import Options
+from relay.store.formats import PLAIN_RECORD_LIMIT, Draft, Extras
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+    from relay.task import Task
+
+_encode = msgspec.json.Encoder().encode
+
+_HEADERS_LIMIT = 16 * 1024
+
+# The store acts on these, so a job that sets any of them has facts.
+_FACT_OPTIONS = {
+    *("countdown", "eta", "deadline", "expires", "task_id", "retention"),
+    *("unique", "unique_key", "debounce", "order_key", "fair_key"),
+    *("max_concurrency", "rate_limit", "limits"),
+}
+# The worker acts on these. It knows the task's own, so only a call's travel.
+_WORKER_OPTIONS = {
+    *("max_retries", "retry_backoff", "autoretry_for", "dont_autoretry_for"),
+    *("timeout", "ignore_result"),
+}
+
+
+@dataclass(slots=True)
+class Call:
+    """A job before it is encoded, as `relay_before_enqueue` sees it."""
+
+    engine: Engine
+    task: str
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    options: Options
+    headers: dict[str, Any]
+
+
+def needs_facts(given: dict[str, Any]) -> bool:
+    return any(given[name] is not None for name in _FACT_OPTIONS.intersection(given))
+
+
+def options_for_worker(options: Options, given: dict[str, Any]) -> dict[str, Any]:
+    carried = {name: getattr(options, name) for name in _WORKER_OPTIONS.intersection(given)}
+    if callable(carried.get("retry_backoff")):
+        raise ConfigurationError(
+            "retry_backoff can be a function only on the task, as a function cannot travel to the "
+            "worker. On a call, give a base in seconds."
+        )
+    for name in ("autoretry_for", "dont_autoretry_for"):
+        if carried.get(name):
+            carried[name] = [class_name(kind) for kind in carried[name]]
+    return carried
+
+
+def class_name(kind: type) -> str:
+    """How an exception class travels: the worker compares names and imports nothing."""
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def draft_job(
+    engine: Engine,
+    task: Task[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    more_facts: dict[str, Any] | None = None,
+) -> Draft:
+    """Check and encode one call. `more_facts` ties it to a batch or a schedule."""
+    options, shape = task.job_options, task.shape
+    if shape is not None:
+        shape.check(tuple(args), kwargs)
+    codec, headers = engine.codec, options.headers
+    if "relay_before_enqueue" in engine.plugins.implemented:
+        call = Call(engine, task.name, args, kwargs, options, dict(headers))
+        engine.plugins.hook.relay_before_enqueue(call=call)
+        headers = call.headers
+
+    packed_args, packed_kwargs, tagged = codec.pack_arguments(args, kwargs, shape)
+    if tagged or headers or task.carried_options or options.encrypt:
+        extras = Extras(tagged, None, _pack_headers(engine, headers), task.carried_options or None)
+        if options.encrypt:
+            extras.sealed = engine.keyring.seal((packed_args, packed_kwargs), f"args {task.name}")
+            packed_args, packed_kwargs = (), {}
+        encoded = _encode((options.queue, task.name, packed_args, packed_kwargs, extras))
+    else:
+        encoded = _encode((options.queue, task.name, packed_args, packed_kwargs))
+
+    size, body = len(encoded), encoded.decode()[1:]
+    if size > engine.settings.max_payload:
+        raise SerializationError(
+            f"The arguments of {task.name} take {size:,} bytes, over the limit of "
+            f"{engine.settings.max_payload:,} (the setting max_payload). Store the data elsewhere "
+            "and pass its id or path."
+        )
+    if not (task.has_facts or more_facts or size > PLAIN_RECORD_LIMIT):
+        return new_id(), options.queue, body
+    facts: dict[str, Any] = {"task": task.name}
+    if size > PLAIN_RECORD_LIMIT:
+        facts["size"] = size
+    if task.has_facts:
+        _add_times(facts, options)
+        _add_keys(facts, engine, task, args, kwargs)
+    if more_facts:
+        facts |= more_facts
+    return options.task_id or new_id(), options.queue, body, facts
+
+
+def _pack_headers(engine: Engine, headers: dict[str, Any]) -> dict[str, Any] | None:
+    if not headers:
+        return None
+    _, packed, _ = engine.codec.pack_arguments((), headers, None)
+    if len(_encode(packed)) > _HEADERS_LIMIT:
+        raise SerializationError("headers take more than 16 KiB. Pass large data as an argument.")
+    return packed
+
+
+def _milliseconds(value: float | datetime) -> int:
+    return math.ceil((value.timestamp() if isinstance(value, datetime) else value) * 1000)
+
+
+def _add_times(facts: dict[str, Any], options: Options) -> None:
+    if delay := options.countdown or options.debounce:
+        # Redis's clock is read rounded down; the extra millisecond keeps the job from being early.
+        facts["delay"] = _milliseconds(delay) + 1
+    elif options.eta:
+        facts["due"] = _milliseconds(options.eta)
+    for name, limit in (("deadline", options.deadline), ("expires", options.expires)):
+        if limit is not None:
+            facts[name if isinstance(limit, datetime) else f"{name}_in"] = _milliseconds(limit)
+    if options.retention is not None:
+        facts["retention"] = _milliseconds(options.retention)
+
+
+def _add_keys(
+    facts: dict[str, Any],
+    engine: Engine,
+    task: Task[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> None:
+    options = task.job_options
+    secret = engine.keyring.secret if options.encrypt else None
+    if options.task_id:
+        facts["nonce"] = new_id()[-12:]
+    if options.unique or options.debounce:
+        if options.unique_key is not None:
+            key = job_key(options.unique_key, "unique_key", args, kwargs, secret)
+        else:
+            call = f"{task.name} {options.queue} ".encode()
+            key = digest(call + engine.codec.fingerprint(args, kwargs, task.shape), secret)
+        if options.debounce:
+            # By task, whatever the key: a repeat must never replace another task's job.
+            facts |= {"lock": f"debounce {task.name} {key}", "debounce": True}
+        else:
+            facts["lock"] = f"unique {key}"
+            if options.unique is not True:
+                facts["window"] = _milliseconds(options.unique)
+    if options.order_key is not None:
+        facts["order"] = job_key(options.order_key, "order_key", args, kwargs, secret)
+    if options.fair_key is not None:
+        facts["fair"] = job_key(options.fair_key, "fair_key", args, kwargs, secret)
+
+    permits = [limit.permit(args, kwargs, secret) for limit in options.limits]
+    if options.max_concurrency:
+        key = f"max_concurrency {task.name}"
+        permits.append({"key": key, "kind": "concurrent", "limit": options.max_concurrency})
+    if options.rate_limit:
+        limit, per = options.rate_limit
+        key = f"rate_limit {task.name}"
+        permits.append({"key": key, "kind": "window", "limit": limit, "per": per * 1000})
+    if permits:
+        facts["limits"] = permits

@@ -1,0 +1,73 @@
+"""Jobs that are encoded and wait for the caller's transaction to commit."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Literal
+
+from relay.errors import DuplicateJob, JobIdConflict, WrongState
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+logger = logging.getLogger("relay")
+
+
+class Held:
+    """One enqueue, kept back by `relay_hold_for_commit`."""
+
+    def __init__(
+        self, engine: Engine, description: str, requested: bool, send: Callable[[], object]
+    ) -> None:
+        self.engine = engine
+        self.description = description
+        self.requested = requested
+        self.state: Literal["held", "sent", "dropped"] = "held"
+        self._send = send
+
+    def send(self) -> None:
+        """Enqueue now. A duplicate is only logged: its caller has long moved on."""
+        if self.state != "held":
+            return
+        self.state = "sent"
+        try:
+            self._send()
+        except (DuplicateJob, JobIdConflict) as error:
+            logger.warning("%s was not enqueued at the commit: %s", self.description, error)
+
+    def drop(self) -> None:
+        if self.state == "held":
+            self.state = "dropped"
+
+    def require_sent(self) -> None:
+        if self.state == "held":
+            raise WrongState(
+                f"{self.description} is held until the transaction commits, or was rolled back "
+                "with it. Ask after the commit, or enqueue with on_commit=False."
+            )
+        if self.state == "dropped":
+            raise WrongState(f"{self.description} was dropped: its transaction did not commit.")
+
+
+def hold(
+    engine: Engine, on_commit: bool | None, description: str, send: Callable[[], object]
+) -> Held | None:
+    """Offer an enqueue to the plugins. None means that the caller sends it now."""
+    if on_commit is False or "relay_hold_for_commit" not in engine.plugins.implemented:
+        return None
+    held = Held(engine, description, bool(on_commit), send)
+    return held if engine.plugins.hook.relay_hold_for_commit(held=held) else None
+
+
+def send_all(helds: Iterable[Held]) -> None:
+    """Send each, and only then raise the first failure."""
+    failures: list[Exception] = []
+    for held in helds:
+        try:
+            held.send()
+        except Exception as error:
+            logger.error("%s was not enqueued at the commit: %s", held.description, error)
+            failures.append(error)
+    if failures:
+        raise failures[0]

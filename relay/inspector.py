@@ -1,0 +1,256 @@
+"""Looking into a namespace and managing its jobs. The CLI and the dashboard use only this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import msgspec
+
+from relay import values
+from relay.app import task_named
+from relay.errors import DuplicateJob, WrongState
+from relay.info import JobInfo, State, describe, task_of
+from relay.job import Job, not_found
+from relay.outcomes import announce_stored
+from relay.store import jobs, queues, work
+from relay.store.jobs import Action, Managed, Snapshot
+from relay.store.queues import QueueStats
+from relay.worker_status import WorkerStatus
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+JobId = str | int | UUID
+# Called with how many jobs are dealt with, and how many there are.
+OnProgress = Callable[[int, int], None]
+
+_LARGEST_PAGE = 1000
+# A filtered listing reads at most this many jobs a page, so it stays quick in any backlog.
+_MOST_SEARCHED = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    """`cursor` continues the listing, or is None at its end. `cut_short` says that a search
+    stopped before it had filled the page."""
+
+    jobs: list[JobInfo]
+    cursor: str | None
+    cut_short: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class TaskInfo:
+    name: str
+    queue: str
+    signature: str
+    is_async: bool
+    max_retries: int | None
+    timeout: float | None
+
+
+class Inspector:
+    """Encrypted values are never opened here."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+
+    def stats(self) -> list[QueueStats]:
+        store = self.engine.store
+        return queues.stats(store, queues.names(store))
+
+    def workers(self) -> list[WorkerStatus]:
+        statuses = work.worker_statuses(self.engine.store)
+        return sorted(
+            (msgspec.json.decode(status, type=WorkerStatus) for status in statuses),
+            key=lambda worker: worker.name,
+        )
+
+    def tasks(self) -> list[TaskInfo]:
+        self.engine.import_tasks()
+        return [
+            TaskInfo(
+                name,
+                task.job_options.queue,
+                str(task.shape.signature if task.shape else ""),
+                task.is_async,
+                task.job_options.max_retries,
+                task.job_options.timeout,
+            )
+            for name, task in sorted(self.engine.tasks.items())
+        ]
+
+    def enqueue(
+        self,
+        task: str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Job[Any]:
+        self.engine.import_tasks()
+        return task_named(self.engine, task).apply_async(args, kwargs, **options)
+
+    def pause(self, queue: str) -> None:
+        queues.set_paused(self.engine.store, values.queue_name(queue, "queue"), True)
+
+    def resume(self, queue: str) -> None:
+        queues.set_paused(self.engine.store, values.queue_name(queue, "queue"), False)
+
+    def show(self, job_id: JobId) -> JobInfo:
+        return describe(self.engine, self._snapshot(job_id), reveal=False)
+
+    def ls(
+        self,
+        queue: str,
+        state: str,
+        *,
+        task: str | None = None,
+        error: str | None = None,
+        limit: int = 50,
+        cursor: str | None = None,
+    ) -> Page:
+        """Jobs in the order that they will run; in a final state, the newest first.
+
+        `error` is text to find in the last error's type or message, in any case.
+        """
+        queue, name = values.queue_name(queue, "queue"), State.parse(state).value
+        limit = min(values.count(limit, "limit", minimum=1), _LARGEST_PAGE)
+        store, offsets = self.engine.store, _offsets(cursor, name)
+        step = limit + 1 if task is None and error is None else 500
+        found: list[JobInfo] = []
+        for _ in range(max(_MOST_SEARCHED // step, 2)):
+            entries = queues.entries(store, queue, name, offsets, step)
+            snapshots = jobs.read(store, [entry.id for entry in entries], "all")
+            for entry, snapshot in zip(entries, snapshots, strict=True):
+                if snapshot is not None and _matches(snapshot, queue, name, task, error):
+                    if len(found) == limit:
+                        return Page(found, _cursor(offsets))
+                    found.append(describe(self.engine, snapshot, reveal=False))
+                offsets[entry.source] += 1
+            if len(entries) < step:
+                return Page(found, None)
+        return Page(found, _cursor(offsets), cut_short=len(found) < limit)
+
+    def run(self, job_id: JobId, queue: str | None = None) -> None:
+        """Make a scheduled, retrying or archived job pending. An archived one starts afresh."""
+        result = self._manage("run", job_id, queue)
+        if result.lock_holder is not None:
+            error = DuplicateJob(f"It is unique, and equals the job {result.lock_holder!r}.")
+            error.job = Job(self.engine, result.lock_holder)
+            raise error
+        if not result.applied:
+            raise WrongState(
+                f"The job {result.id} is {result.state}. Only a scheduled, retry or archived job "
+                "can be run now."
+            )
+
+    def rm(self, job_id: JobId, queue: str | None = None) -> None:
+        """Delete a job and all trace of it."""
+        result = self._manage("delete", job_id, queue)
+        if result.state == "active":
+            raise WrongState(f"The job {result.id} is active. Cancel it, then delete it.")
+
+    def cancel(self, job_id: JobId) -> None:
+        result = self._manage("cancel", job_id, None)
+        if not result.applied:
+            raise WrongState(f"The job {result.id} has already ended: it is {result.state}.")
+
+    def run_all(
+        self,
+        queue: str,
+        state: str,
+        *,
+        task: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> int:
+        """Run every job that is in the state now. Returns how many."""
+        if State.parse(state) not in (State.SCHEDULED, State.RETRY, State.ARCHIVED):
+            raise WrongState(
+                f"Only scheduled, retry or archived jobs can be run, not {state} ones."
+            )
+        return self._manage_all("run", queue, state, task, on_progress)
+
+    def rm_all(
+        self,
+        queue: str,
+        state: str,
+        *,
+        task: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> int:
+        """Delete every job that is in the state now. Returns how many."""
+        if State.parse(state) is State.ACTIVE:
+            raise WrongState("Active jobs cannot be deleted. Cancel them first.")
+        return self._manage_all("delete", queue, state, task, on_progress)
+
+    def _snapshot(self, job_id: JobId) -> Snapshot:
+        text = values.job_id(job_id, "A job's id")
+        [snapshot] = jobs.read(self.engine.store, [text], "all")
+        if snapshot is None:
+            raise not_found(self.engine, text)
+        return snapshot
+
+    def _manage(self, action: Action, job_id: JobId, queue: str | None) -> Managed:
+        snapshot = self._snapshot(job_id)
+        if queue is not None and values.queue_name(queue, "queue") != snapshot.facts.queue:
+            raise WrongState(
+                f"The job {snapshot.id} is in the queue {snapshot.facts.queue!r}, not {queue!r}."
+            )
+        [result] = jobs.manage(self.engine.store, action, [snapshot.id])
+        announce_stored(self.engine, result.finished)
+        return result
+
+    def _manage_all(
+        self,
+        action: Action,
+        queue: str,
+        state: str,
+        task: str | None,
+        on_progress: OnProgress | None,
+    ) -> int:
+        name = State.parse(state).value
+        # The ids come first: a job that is run and fails again must not be met a second time.
+        ids = list(self._ids(values.queue_name(queue, "queue"), name))
+        if State(name).final:
+            ids.reverse()
+        applied = 0
+        results = jobs.manage(self.engine.store, action, ids, state=name, task=task)
+        for done, result in enumerate(results, 1):
+            applied += result.applied
+            announce_stored(self.engine, result.finished)
+            if on_progress is not None and (done % 200 == 0 or done == len(ids)):
+                on_progress(done, len(ids))
+        return applied
+
+    def _ids(self, queue: str, state: str) -> Iterator[str]:
+        offsets = _offsets(None, state)
+        while entries := queues.entries(self.engine.store, queue, state, offsets, 5000):
+            for entry in entries:
+                offsets[entry.source] += 1
+                yield entry.id
+
+
+def _matches(
+    snapshot: Snapshot, queue: str, state: str, task: str | None, error: str | None
+) -> bool:
+    if (snapshot.state, snapshot.facts.queue) != (state, queue):
+        return False
+    if task is not None and task_of(snapshot) != task:
+        return False
+    last = "".join(f"{entry.type}: {entry.message}" for entry in snapshot.errors[-1:])
+    return error is None or error.casefold() in last.casefold()
+
+
+def _cursor(offsets: list[int]) -> str:
+    return "-".join(map(str, offsets))
+
+
+def _offsets(cursor: str | None, state: str) -> list[int]:
+    count = queues.index_count(state)
+    parts = str(cursor).strip().split("-") if cursor else ["0"] * count
+    if len(parts) != count or not all(part.isdecimal() and len(part) < 12 for part in parts):
+        raise values.refusal(cursor, "cursor", "give the one that the page before returned.")
+    return [int(part) for part in parts]

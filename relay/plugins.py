@@ -1,0 +1,90 @@
+"""The plugin manager, and the ways that the engine calls hooks."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import pluggy
+
+from relay import hookspecs
+from relay.errors import ConfigurationError
+
+logger = logging.getLogger("relay")
+
+
+class Plugins(pluggy.PluginManager):
+    """A pluggy manager that also knows, for the hot paths, which hooks have implementations."""
+
+    def __init__(self) -> None:
+        super().__init__("relay")
+        self.add_hookspecs(hookspecs)
+        self.implemented: frozenset[str] = frozenset()
+        self.job_contexts: tuple[Callable[[Any], Any], ...] = ()
+        self._installed = False
+
+    def load_installed(self) -> None:
+        """Register the plugins of the entry-point group, once."""
+        if not self._installed:
+            self._installed = True
+            self.load_setuptools_entrypoints("relay")
+
+    def register(self, plugin: object, name: str | None = None) -> str | None:
+        registered = super().register(plugin, name)
+        try:
+            self.check_pending()
+        except pluggy.PluginValidationError as error:
+            self.unregister(plugin)
+            raise ConfigurationError(f"{error}. The hooks are listed in relay.hookspecs.") from None
+        self._index()
+        return registered
+
+    def unregister(self, plugin: object | None = None, name: str | None = None) -> Any:
+        removed = super().unregister(plugin, name)
+        self._index()
+        return removed
+
+    def _index(self) -> None:
+        self.implemented = frozenset(
+            name for name in vars(self.hook) if any(not i.wrapper for i in self._in_order(name))
+        )
+        # Called directly: pluggy's own dispatch would cost a fifth of an empty job.
+        self.job_contexts = tuple(
+            impl.function if impl.argnames else _ignoring_job(impl.function)
+            for impl in self._in_order("relay_job_context")
+        )
+
+    def _in_order(self, name: str) -> list[pluggy.HookImpl]:
+        hook: pluggy.HookCaller = getattr(self.hook, name)
+        return hook.get_hookimpls()[::-1]
+
+    def notify(self, name: str, **arguments: Any) -> None:
+        """Call a hook whose errors are only logged. Pluggy's own call would stop at the first."""
+        if name not in self.implemented:
+            return
+        with ExitStack() as wrappers:
+            for impl in self._in_order(name):
+                try:
+                    result: Any = impl.function(*(arguments[given] for given in impl.argnames))
+                    if impl.wrapper:
+                        next(result)
+                        wrappers.callback(_finish_wrapper, result, name, impl)
+                except Exception:
+                    _log_failure(name, impl)
+
+
+def _ignoring_job(function: Callable[..., Any]) -> Callable[[Any], Any]:
+    return lambda job: function()
+
+
+def _finish_wrapper(wrapper: Any, name: str, impl: pluggy.HookImpl) -> None:
+    try:
+        next(wrapper, None)
+    except Exception:
+        _log_failure(name, impl)
+
+
+def _log_failure(name: str, impl: pluggy.HookImpl) -> None:
+    logger.exception("The hook %s of %r raised", name, impl.plugin)

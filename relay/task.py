@@ -1,0 +1,195 @@
+"""A task: a named handler with its options, and the ways to enqueue it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from types import MethodType
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Self, TypeVar, Unpack, overload
+
+from relay import values
+from relay.codec import CallShape
+from relay.current import CurrentJob, current_job
+from relay.drafting import draft_job, needs_facts, options_for_worker
+from relay.enqueue import aenqueue_one, enqueue_many, enqueue_one
+from relay.errors import ConfigurationError, Retry
+from relay.job import Job
+from relay.options import Duration, Options, TaskOptions
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+
+
+class Task(Generic[P, R]):
+    def __init__(
+        self,
+        function: Callable[..., Any] | None,
+        find_engine: Callable[[], Engine],
+        name: str | None = None,
+        bind: bool = False,
+        options: Mapping[str, Any] = {},
+    ) -> None:
+        """With no function, this is a task that is known only by name."""
+        self.shape: CallShape | None = None
+        self.function: Callable[..., Any] = self._not_here
+        if function is not None:
+            # Not its __dict__, whose entries could hide this object's own.
+            functools.update_wrapper(self, function, updated=())
+            name = _default_name(function) if name is None else name
+            self.shape = CallShape(function, name, skip_first=bind)
+            self.function = MethodType(function, self) if bind else function
+        self.name = values.task_name(name, "A task's name")
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.find_engine = find_engine
+        self.job_options = Options().merged(options)
+        self.has_facts = needs_facts(dict(options))
+        self.carried_options: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"<Task {self.name}>"
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call the handler here and now."""
+        result: R = self.function(*args, **kwargs)
+        return result
+
+    def _not_here(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ConfigurationError(f"The task {self.name} is not declared in this process.")
+
+    def options(self, **options: Unpack[TaskOptions]) -> Self:
+        """This task with other options, for the calls made through the copy."""
+        given: dict[str, Any] = dict(options)
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        copy.job_options = self.job_options.merged(given)
+        copy.has_facts = self.has_facts or needs_facts(given)
+        copy.carried_options = self.carried_options | options_for_worker(copy.job_options, given)
+        return copy
+
+    @overload
+    def delay(
+        self: Task[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Job[T]: ...
+    @overload
+    def delay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]: ...
+    def delay(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
+        """Enqueue a job. Returns once Redis has it, unless it is held for a commit."""
+        return self._enqueue(args, kwargs)
+
+    @overload
+    async def adelay(
+        self: Task[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Job[T]: ...
+    @overload
+    async def adelay(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]: ...
+    async def adelay(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
+        """`delay` that does not block the event loop."""
+        engine = self.find_engine()
+        return await aenqueue_one(engine, self, draft_job(engine, self, args, kwargs))
+
+    @overload
+    def delay_on_commit(
+        self: Task[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Job[T]: ...
+    @overload
+    def delay_on_commit(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]: ...
+    def delay_on_commit(self, /, *args: Any, **kwargs: Any) -> Job[Any]:
+        """`delay`, held until the surrounding transaction commits."""
+        return self.options(on_commit=True)._enqueue(args, kwargs)
+
+    @overload
+    def apply_async(
+        self: Task[P, Coroutine[Any, Any, T]],
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Job[T]: ...
+    @overload
+    def apply_async(
+        self,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Job[R]: ...
+    def apply_async(
+        self,
+        args: Sequence[Any] | None = None,
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Job[Any]:
+        """`options(**options).delay(*args, **kwargs)`, as Celery spells it."""
+        if args is not None and not isinstance(args, tuple | list):
+            raise TypeError(
+                f"args must be a tuple or list, not {type(args).__name__}. "
+                "For one argument write (value,)."
+            )
+        return self.options(**options)._enqueue(tuple(args or ()), dict(kwargs or {}))
+
+    @overload
+    def delay_many(self: Task[P, Coroutine[Any, Any, T]], calls: Iterable[Any]) -> list[Job[T]]: ...
+    @overload
+    def delay_many(self, calls: Iterable[Any]) -> list[Job[R]]: ...
+    def delay_many(self, calls: Iterable[Any]) -> list[Job[Any]]:
+        """Enqueue a job for each tuple of arguments, a few hundred to a round trip."""
+        if self.job_options.task_id:
+            raise ConfigurationError("task_id names one job, so delay_many cannot use it.")
+        engine = self.find_engine()
+        drafts = (draft_job(engine, self, _arguments(call), {}) for call in calls)
+        return enqueue_many(engine, self, drafts)
+
+    def _enqueue(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
+        engine = self.find_engine()
+        return enqueue_one(engine, self, draft_job(engine, self, args, kwargs))
+
+    @property
+    def request(self) -> CurrentJob:
+        """`current_job`, as Celery spells it in a bound task."""
+        return current_job
+
+    @property
+    def max_retries(self) -> int | None:
+        return self.job_options.max_retries
+
+    def retry(
+        self,
+        *,
+        exc: BaseException | None = None,
+        countdown: Duration | None = None,
+        eta: datetime | None = None,
+        max_retries: int | None = None,
+    ) -> NoReturn:
+        """Raise `Retry`. In a plain call, where nothing would retry, raise `exc` if given."""
+        if exc is not None and not current_job:
+            raise exc
+        raise Retry(exc=exc, countdown=countdown, eta=eta, max_retries=max_retries)
+
+
+def _arguments(call: Any) -> Sequence[Any]:
+    if isinstance(call, tuple | list):
+        return call
+    raise TypeError(
+        f"delay_many takes a tuple of arguments for each job, not {type(call).__name__}. "
+        "For one argument each, write delay_many((value,) for value in values)."
+    )
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    module = function.__module__
+    if module in ("__main__", "__mp_main__"):
+        # A worker imports the script under its own name.
+        main = sys.modules[module]
+        if main.__spec__ is not None:
+            module = main.__spec__.name
+        elif hasattr(main, "__file__"):
+            module = Path(str(main.__file__)).stem
+        else:
+            module = "main"
+    return f"{module}.{function.__name__}"

@@ -1,0 +1,111 @@
+"""A child process: it runs the dispatcher, and obeys what the supervisor writes on the board."""
+
+from __future__ import annotations
+
+import dataclasses
+import gc
+import os
+import resource
+import signal
+import sys
+import time
+from typing import TYPE_CHECKING, NoReturn
+
+import msgspec
+
+from relay.worker.board import Board, Drain, Field, Stop
+from relay.worker.config import WorkerConfig
+from relay.worker.dispatcher import Dispatcher
+from relay.worker.lease import LeaseLost
+from relay.worker.logs import logger
+from relay.worker.threads import start_vital
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+# A child is the worker's own command line again, with its `Assignment` in this variable. So it
+# loads the app afresh, in whatever way the framework does.
+ASSIGNMENT = "_RELAY_CHILD"
+
+_OBEY_EVERY = 0.05
+
+
+class Assignment(msgspec.Struct):
+    lease: str
+    board: int  # A file descriptor.
+    alone: bool  # It runs only jobs that have crashed before, one at a time.
+
+
+def take_assignment() -> Assignment | None:
+    text = os.environ.pop(ASSIGNMENT, None)
+    return None if text is None else msgspec.json.decode(text, type=Assignment)
+
+
+def run_child(engine: Engine, config: WorkerConfig, assignment: Assignment) -> NoReturn:
+    board = Board(assignment.board)
+    board.close()
+    if assignment.alone:
+        config = dataclasses.replace(config, concurrency=1)
+    engine.codec  # noqa: B018  A broken plugin ends the start, instead of failing every job.
+    engine.plugins.hook.relay_process_start(engine=engine)
+    dispatcher = Dispatcher(engine, config, board, assignment.lease, assignment.alone)
+    _retire_on_sigterm(dispatcher)
+    # The app lives as long as the process; collections need not walk it again and again.
+    gc.freeze()
+    board.fields[Field.PULSE] = board.fields[Field.DISPATCHED] = time.monotonic()
+    board.fields[Field.STARTED] = True
+    start_vital("orders", lambda: _obey(dispatcher, board, config))
+    try:
+        dispatcher.run()
+    except LeaseLost:
+        _exit_now("This process lost its lease, so it abandons its jobs to their new owners.")
+    except BaseException:
+        _exit_now("The dispatcher died.", with_traceback=True)
+    engine.plugins.notify("relay_process_stop", engine=engine)
+    board.fields[Field.HELD] = 0
+    sys.exit(0)
+
+
+def _exit_now(reason: str, *, with_traceback: bool = False) -> NoReturn:
+    """Without waiting for handlers' threads or exit hooks."""
+    signal.alarm(1)  # In case the log's lock is held.
+    logger.error(reason, exc_info=with_traceback)
+    os._exit(70)
+
+
+def _retire_on_sigterm(dispatcher: Dispatcher) -> None:
+    """systemd signals every process of a service at once, and running jobs must survive that."""
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: dispatcher.retire())
+    # A handler's process pool ends its processes with SIGTERM.
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+
+
+def _obey(dispatcher: Dispatcher, board: Board, config: WorkerConfig) -> None:
+    interrupted: set[tuple[int, int]] = set()
+    while True:
+        board.fields[Field.PULSE] = time.monotonic()
+        drain = board.fields[Field.DRAIN]
+        dispatcher.lease.stopping = drain == Drain.SHUT_DOWN
+        if not dispatcher.draining and (drain or _over_memory(config, board)):
+            dispatcher.retire()
+        for slot in dispatcher.slots.all:
+            if (run := slot.run) is None or not (
+                order := board.order_for(run.cell, run.claim.trip)
+            ):
+                continue
+            if run.stop is None:
+                reason = "timeout" if Stop.TIMEOUT in order else "cancel or shutdown"
+                dispatcher.slots.stop(slot, run, reason)
+            elif Stop.INTERRUPT in order and (run.cell, run.claim.trip) not in interrupted:
+                interrupted.add((run.cell, run.claim.trip))
+                dispatcher.slots.interrupt(slot, run)
+        time.sleep(_OBEY_EVERY)
+
+
+def _over_memory(config: WorkerConfig, board: Board) -> bool:
+    """By the peak, which the kernel keeps. A process runs at least one job, whatever the limit."""
+    if config.max_memory is None or board.fields[Field.TAKEN] == board.fields[Field.HELD]:
+        return False
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak * (1 if sys.platform == "darwin" else 1024) > config.max_memory

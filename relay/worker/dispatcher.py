@@ -1,0 +1,172 @@
+"""A child's main loop: when to make a trip, and how much to claim on it."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from relay.errors import ConfigurationError, StoreError
+from relay.run import Run
+from relay.store.jobs import CHUNK_BYTES
+from relay.store.work import Trip
+from relay.worker.board import Board, Field
+from relay.worker.config import WorkerConfig
+from relay.worker.lease import Lease
+from relay.worker.outage import Outage
+from relay.worker.pace import Pace
+from relay.worker.reporter import Reporter
+from relay.worker.slots import Slots
+from relay.worker.verdicts import RETURNED
+from relay.worker.waker import BLOCK_SECONDS, Waker
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+_MOST_PER_TRIP = 512
+_MOST_JUDGED_PER_TRIP = 128  # Each costs Lua as much as ten completions.
+_OUTCOME_WAIT = 0.003
+_NOTE_WAIT = 0.1
+_GIVE_BACK_AFTER = 0.08
+# While plugins are this many trips behind, claiming waits for them.
+_MOST_UNREPORTED = 16
+
+
+class Dispatcher:
+    def __init__(
+        self, engine: Engine, config: WorkerConfig, board: Board, lease_id: str, alone: bool
+    ) -> None:
+        self._config, self._fields, self._alone = config, board.fields, alone
+        self.waker = Waker(engine.store, config.queues)
+        self.slots = Slots(engine, config.concurrency, board, self.waker.wake)
+        self.lease = Lease(engine, lease_id, config, alone=alone, on_note=self.waker.wake)
+        self._reporter = Reporter(engine, self.waker.wake)
+        self._pace = Pace(config.concurrency)
+        self._outage = Outage("dispatcher")
+        self._cells = list(range(board.cell_count))
+        self._held = self._taken = 0
+        # What the last trip said: work is ready, and it may not be claimed ahead.
+        self._more, self._exact = True, False
+        self._news = False
+        self._last_trip, self._next_due = 0.0, math.inf
+        # Any thread may set this. The dispatcher then claims no more, and ends with its last job.
+        self.draining = False
+
+    def run(self) -> None:
+        while True:
+            now = self._fields[Field.DISPATCHED] = monotonic()
+            if self.draining:
+                self._news |= self.waker.stop_listening()
+            self._give_back_stale(now)
+            self.slots.fill()
+            room, worthwhile = self._room(now)
+            wait = self._next_trip() - now
+            if wait <= 0 or self._news or (self._more and worthwhile):
+                self._trip(room)
+            elif self.draining and not self._held and not self._reporter.behind:
+                return
+            else:
+                self._fields[Field.IDLE] = not (self._held or self._more)
+                if self.slots.backlog:
+                    wait = min(wait, _OUTCOME_WAIT)
+                listen = room > 0 and not self._more and not self._alone
+                self._news = self.waker.sleep(wait, listen=listen)
+
+    def _room(self, now: float) -> tuple[int, bool]:
+        """How many jobs to claim, and whether that alone is worth a trip."""
+        if self.draining or self._reporter.behind > _MOST_UNREPORTED:
+            return 0, False
+        free = self.slots.free
+        ahead = 0 if self._exact or self._alone else self._pace.ahead(now)
+        allowed = (self._config.max_jobs or math.inf) - self._taken
+        if allowed <= 0 < free:
+            self.retire()
+        room = int(max(min(free + ahead, _MOST_PER_TRIP, len(self._cells), allowed), 0))
+        return room, room > 0 and (free > 0 or room * 3 >= ahead)
+
+    def retire(self) -> None:
+        """Claim no more, and have the supervisor start a fresh process."""
+        self._fields[Field.RETIRING] = self.draining = True
+        self.waker.wake()
+
+    def _next_trip(self) -> float:
+        """When a trip is due even if there is nothing to claim."""
+        moments = [self._last_trip + BLOCK_SECONDS + 0.5, self._next_due]
+        if self.slots.ended:
+            # With a backlog more outcomes are on their way, and can share the trip.
+            moments.append(self.slots.ended[0].ended + _OUTCOME_WAIT if self.slots.backlog else 0)
+        if self.lease.noted:
+            moments.append(self._last_trip + _NOTE_WAIT)
+        return min(moments)
+
+    def _give_back_stale(self, now: float) -> None:
+        """Jobs that were claimed ahead and have not started are better off with another worker."""
+        backlog, unstarted = self.slots.backlog, []
+        try:
+            if not self.draining and now - backlog[0].claim.received < _GIVE_BACK_AFTER:
+                return
+            self._pace.forget()
+            while True:
+                unstarted.append(backlog.pop())
+        except IndexError:  # Slots take from the backlog at any moment, so only this is reliable.
+            for run in reversed(unstarted):
+                run.verdict, run.started, run.ended = RETURNED, now, now
+                self.slots.ended.append(run)
+
+    def _take_ended(self) -> list[Run]:
+        """As many ended runs as one script should settle."""
+        waiting, ended = self.slots.ended, []
+        size = judged = 0
+        for _ in range(min(len(waiting), 2 * _MOST_PER_TRIP)):
+            ended.append(run := waiting.popleft())
+            if run.result or (run.verdict and run.verdict is not RETURNED):
+                size, judged = size + len(run.result or ""), judged + (run.verdict is not None)
+                if size >= CHUNK_BYTES or judged >= _MOST_JUDGED_PER_TRIP:
+                    break
+        return ended
+
+    def _trip(self, room: int) -> None:
+        fields, ended = self._fields, self._take_ended()
+        free = min(self.slots.free, room)
+        travel = self.lease.plan_trip(ended, room, free, woken=self._news)
+        fields[Field.IDLE], fields[Field.TRIP] = False, self.lease.trips
+        began = monotonic()
+        trip = self._until_it_arrives(travel)
+        fields[Field.LEASED] = True
+
+        self._cells += [run.cell for run in ended]
+        runs = self.lease.runs_of(trip, reversed(self._cells))
+        del self._cells[len(self._cells) - len(runs) :]
+        self.slots.backlog.extend(runs)
+        if not self.draining:
+            self.slots.fill()
+
+        now = self._last_trip = monotonic()
+        self._taken += len(runs)
+        self._held += len(runs) - len(ended)
+        fields[Field.TAKEN], fields[Field.HELD] = self._taken, self._held
+        self._news, self._more = False, trip.more
+        if runs or trip.exact:
+            self._exact = trip.exact
+        due = trip.next_due
+        self._next_due = math.inf if due is None else now + (due - trip.now) / 1000
+        ran = [run.ended - run.started for run in ended if run.verdict is not RETURNED]
+        self._pace.record(now, len(ran), sum(ran), now - began)
+        self._reporter.submit(ended, trip)
+        if self._alone and not (self._held or self._more):
+            self.draining = True
+
+    def _until_it_arrives(self, travel: Callable[[], Trip]) -> Trip:
+        """Running jobs go on through an outage, and their outcomes wait here."""
+        while True:
+            try:
+                trip = travel()
+            except (StoreError, ConfigurationError) as error:
+                self._outage.failed(error)
+                self._fields[Field.DISPATCHED] = monotonic()
+                time.sleep(0.1)
+            else:
+                self._outage.succeeded()
+                return trip

@@ -1,0 +1,44 @@
+"""A supervisor's slow work, on threads apart from the ones that must never wait."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+from relay.errors import ConfigurationError, StoreError
+from relay.worker.threads import start_vital
+
+
+class Duties:
+    """Does named duties one at a time, each until Redis has let it succeed."""
+
+    def __init__(self, name: str) -> None:
+        self._waiting: dict[object, Callable[[], object]] = {}
+        self._changed = threading.Condition()
+        start_vital(name, self._work)
+
+    def add(self, key: object, duty: Callable[[], object]) -> None:
+        """A duty that is already waiting under `key` is not added again."""
+        with self._changed:
+            self._waiting.setdefault(key, duty)
+            self._changed.notify_all()
+
+    def wait_until_done(self, seconds: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._waiting, seconds)
+
+    def _work(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting)
+                key, duty = next(iter(self._waiting.items()))
+            try:
+                duty()
+            except (StoreError, ConfigurationError):
+                # The heartbeat logs the outage.
+                time.sleep(0.2)
+                continue
+            with self._changed:
+                del self._waiting[key]
+                self._changed.notify_all()

@@ -1,0 +1,120 @@
+"""One process's dealings with the store: ended runs go in, new runs come out."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from relay.run import Claim, Run
+from relay.store import work
+from relay.store.formats import Facts, Record
+from relay.store.work import Note, Trip
+from relay.worker.attempt import UNREADABLE
+from relay.worker.config import WorkerConfig
+from relay.worker.grouping import outcomes_of
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+_decode_record = msgspec.json.Decoder(Record).decode
+_decode_facts = msgspec.json.Decoder(Facts).decode
+
+
+class LeaseLost(Exception):
+    """The lease was revoked, so this process's jobs may be running elsewhere."""
+
+
+class Lease:
+    """The `Owner` of the runs that it claims. `lease_id` is WORKER/NUMBER."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        lease_id: str,
+        config: WorkerConfig,
+        *,
+        alone: bool = False,
+        on_note: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.engine = engine
+        self.id = lease_id
+        self.name = lease_id.rpartition("/")[0]
+        self.stopping = False
+        self.clock_offset = 0.0
+        self.trips = 0
+        self.noted: dict[str, Run] = {}
+        self._config = config
+        self._alone = alone
+        self._on_note = on_note
+        self._turn = 0
+
+    def note(self, run: Run) -> None:
+        first = not self.noted
+        self.noted[run.id] = run
+        if first:
+            self._on_note()
+
+    def plan_trip(
+        self, ended: Sequence[Run], room: int, free: int, *, woken: bool = False
+    ) -> Callable[[], Trip]:
+        """Returns the trip, to be called until it succeeds: a repeat changes nothing twice."""
+        self.trips += 1
+        self._turn += room > 0
+        number, turn, outcomes = self.trips, self._turn, outcomes_of(ended)
+        noted = [self.noted.pop(job_id) for job_id in list(self.noted)]
+        notes = [Note(r.id, r.queue, r.claim.token, r.progress, r.cursor) for r in noted]
+
+        def travel() -> Trip:
+            trip = work.trip(
+                self.engine.store,
+                self.id,
+                number,
+                notes=notes,
+                outcomes=outcomes,
+                room=room,
+                free=free,
+                turn=turn,
+                served=self._config.queues,
+                strict=self._config.strict,
+                alone=self._alone,
+                woken=woken,
+            )
+            if trip is None:
+                raise LeaseLost
+            self._set_clock(trip.now)
+            return trip
+
+        return travel
+
+    def _set_clock(self, now: int) -> None:
+        # A reply's time is old by however long it took to be read. So the highest offset is the
+        # truest, unless a reading is so much lower that Redis's clock may have been set back.
+        offset = now - time.monotonic() * 1000
+        if not self.clock_offset - 1000 < offset <= self.clock_offset or self.trips == 1:
+            self.clock_offset = offset
+
+    def runs_of(self, trip: Trip, cells: Iterable[int] = repeat(0)) -> list[Run]:
+        runs: list[Run] = []
+        received, unused_cells = time.monotonic(), iter(cells)
+        for (queue, ids, facts), stored in zip(trip.groups, trip.records, strict=True):
+            claim, first = Claim(self, queue, trip.token, self.trips, received), len(runs)
+            try:
+                records = list(map(_decode_record, stored))  # type: ignore[arg-type]
+            except (ValueError, TypeError, RecursionError):
+                records = [read_record(raw, queue, trip.now) for raw in stored]
+            runs += map(Run, ids, records, repeat(claim), unused_cells)
+            for position, its_facts in facts:
+                runs[first + position].facts = _decode_facts(its_facts)
+        return runs
+
+
+def read_record(stored: bytes | None, queue: str, now: int) -> Record:
+    """An unreadable record becomes a run like any other, and its attempt archives it."""
+    try:
+        return _decode_record(stored or b"")
+    except (ValueError, RecursionError) as error:
+        return Record(now, queue, UNREADABLE, [str(error)], {})

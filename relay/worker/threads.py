@@ -1,0 +1,20 @@
+"""Background threads whose death ends the process, so that a live worker is a working one."""
+
+import os
+import threading
+import traceback
+from collections.abc import Callable
+
+
+def start_vital(name: str, loop: Callable[[], object]) -> threading.Thread:
+    def guarded() -> None:
+        try:
+            loop()
+        except BaseException:
+            # Not through logging, whose locks an interrupted thread may have left held.
+            os.write(2, f"relay: the {name} thread died\n{traceback.format_exc()}".encode())
+            os._exit(70)
+
+    thread = threading.Thread(target=guarded, name=f"relay-{name}", daemon=True)
+    thread.start()
+    return thread

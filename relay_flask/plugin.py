@@ -1,0 +1,51 @@
+"""The hooks that tie an engine to its Flask app, which is `engine.host`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Generator
+from functools import cache
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from flask import Flask
+from flask.ctx import AppContext
+
+from relay import Engine, Run, hookimpl
+
+_split_url = cache(urlsplit)
+
+
+def app_context(engine: Engine) -> AppContext:
+    """A fresh context, so each job has its own `g` and its own database session."""
+    app: Flask = engine.host
+    context = app.app_context()
+    if (base_url := engine.settings.base_url) is not None:
+        base: SplitResult = _split_url(base_url)
+        context.url_adapter = app.url_map.bind(
+            base.netloc, base.path or "/", url_scheme=base.scheme
+        )
+    return context
+
+
+class FlaskPlugin:
+    @hookimpl(tryfirst=True)
+    def relay_configure(
+        self, engine: Engine, settings: dict[str, Any], defaults: dict[str, Any]
+    ) -> None:
+        app: Flask = engine.host
+        for name, value in app.config.get_namespace("RELAY_").items():
+            settings.setdefault(name, value)
+        defaults["name"] = re.sub(r"[^A-Za-z0-9_.-]", "_", app.name)
+        defaults["project_dir"] = app.root_path
+        defaults["debug"] = bool(app.debug or app.testing)
+
+    # First, so that other plugins' contexts are inside the app's.
+    @hookimpl(tryfirst=True)
+    def relay_job_context(self, job: Run) -> AppContext:
+        return app_context(job.engine)
+
+    @hookimpl(wrapper=True, tryfirst=True)
+    def relay_job_outcome(self, engine: Engine) -> Generator[None, Any, Any]:
+        with app_context(engine):
+            return (yield)
