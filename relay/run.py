@@ -14,6 +14,7 @@ from relay.info import moment
 from relay.payloads import read_headers
 from relay.store.formats import ErrorRecord, Facts, Record
 from relay.store.work import Kind
+from relay.text import storable
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -125,13 +126,6 @@ class Run(msgspec.Struct, eq=False):
         text = None if message is None else storable(str(message), 1000)
         self.progress = msgspec.json.encode((current, total, text)).decode()
         self.claim.owner.note(self)
-
-
-def storable(text: str, limit: int) -> str:
-    """Valid UTF-8 of about `limit` characters at most, keeping both ends."""
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} [...] {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode()
 
 
 running: ContextVar[Run | None] = ContextVar("relay_run", default=None)

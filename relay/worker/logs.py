@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import re
 from datetime import UTC, datetime
 
 import msgspec
 
 from relay.run import Run, running
+from relay.text import printable
 
 logger = logging.getLogger("relay")
 
@@ -23,15 +23,6 @@ class JobFields(logging.Filter):
         vars(record).setdefault("job_id", run.id if run else "-")
         vars(record).setdefault("task_name", run.task if run else "-")
         return True
-
-
-def printable(text: str) -> str:
-    """Control characters written out, so that text cannot forge a line or steer a terminal."""
-    return re.sub(
-        r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
-        lambda found: ascii(found[0])[1:-1],
-        text,
-    )
 
 
 def log_job(level: int, run: Run, event: str, error: BaseException | None = None) -> None:

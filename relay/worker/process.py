@@ -13,9 +13,10 @@ from time import monotonic
 
 import msgspec
 
+from relay.text import printable
 from relay.worker.board import Board, Drain, Entry, Field, Stop
 from relay.worker.child import ASSIGNMENT, Assignment
-from relay.worker.logs import logger, printable
+from relay.worker.logs import logger
 
 # Leads the child's process group and waits on a pipe that only the supervisor holds open. So
 # the child and its subprocesses die with the supervisor, even under kill -9 and with the GIL held.

@@ -16,11 +16,12 @@ from relay.run import Claim, Run
 from relay.store import jobs, work
 from relay.store.formats import ErrorRecord
 from relay.store.work import Holding, Outcome
+from relay.text import printable
 from relay.worker.board import Entry, Field, Stop
 from relay.worker.config import WorkerConfig
 from relay.worker.grouping import outcomes_of
 from relay.worker.lease import Lease, read_record
-from relay.worker.logs import logger, printable
+from relay.worker.logs import logger
 from relay.worker.process import Process
 from relay.worker.verdicts import judge
 

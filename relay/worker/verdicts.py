@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from relay import values
 from relay.drafting import class_name
 from relay.errors import JobTimeout, Retry, SerializationError, SkipRetry, Snooze
-from relay.run import Run, Verdict, storable
+from relay.run import Run, Verdict
 from relay.store.formats import ErrorRecord
+from relay.text import storable
 from relay.worker.logs import log_job
 
 if TYPE_CHECKING:
