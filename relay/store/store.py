@@ -10,7 +10,7 @@ import msgspec
 
 from relay.errors import ConfigurationError, RedisUnavailable, StoreError
 from relay.settings import Settings
-from relay.store.link import Address, Link
+from relay.store.link import Address, Link, Listener
 from relay.store.scripts import FORMAT, script
 
 _pack = msgspec.msgpack.Encoder().encode
@@ -50,6 +50,9 @@ class Store:
                     f"this release of relay knows format {FORMAT}. Upgrade relay-tasks."
                 ) from None
             raise
+
+    def run_behind(self, listener: Listener, name: str, request: dict[str, Any]) -> None:
+        listener.send_behind(*self.link.command_for(script(name), _pack(request)))
 
     def server_info(self, section: str) -> dict[str, str]:
         """A section of INFO; empty where a managed service or an ACL hides it."""

@@ -50,6 +50,7 @@ class Note(Struct, omit_defaults=True):
 class Trip(Struct):
     """The answer to one round trip."""
 
+    number: int
     token: str
     # Queue, ids, and the facts of those that have any, by position.
     groups: list[tuple[str, list[str], list[tuple[int, str]]]]
@@ -77,44 +78,58 @@ class Pulse(Struct):
 _decode_trip = msgspec.msgpack.Decoder(Trip).decode
 
 
-def trip(
-    store: Store,
-    lease: str,
-    number: int,
-    *,
-    notes: Sequence[Note],
-    outcomes: Sequence[Outcome],
-    room: int,
-    free: int,
-    turn: int,
-    served: Mapping[str, int] | None,
-    strict: bool,
-    alone: bool,
-    woken: bool,
-) -> Trip | None:
-    """Settle and claim. Safe to repeat with the same number. None if the lease is lost."""
-    request = {
-        "lease": lease,
-        "lease_ms": round(store.settings.lease * 1000),
-        "number": number,
-        "notes": notes,
-        "outcomes": outcomes,
-        "room": room,
-        "free": free,
-        "turn": turn,
-        "served": served and list(served),
-        "weights": None if strict else served or {},
-        "alone": alone,
-        "woken": woken,
-        "keep": store.keep,
-        "bounds": BUCKET_BOUNDS,
-    }
-    reply = store.run("trip", request)
+class Errand:
+    """One trip's request: settle these, claim so many. A repeat of it changes nothing twice."""
+
+    def __init__(
+        self,
+        store: Store,
+        lease: str,
+        number: int,
+        *,
+        notes: Sequence[Note],
+        outcomes: Sequence[Outcome],
+        room: int,
+        free: int,
+        turn: int,
+        served: Mapping[str, int] | None,
+        strict: bool,
+        alone: bool,
+        woken: bool,
+    ) -> None:
+        self._store = store
+        self._request = {
+            "lease": lease,
+            "lease_ms": round(store.settings.lease * 1000),
+            "number": number,
+            "notes": notes,
+            "outcomes": outcomes,
+            "room": room,
+            "free": free,
+            "turn": turn,
+            "served": served and list(served),
+            "weights": None if strict else served or {},
+            "alone": alone,
+            "woken": woken,
+            "keep": store.keep,
+            "bounds": BUCKET_BOUNDS if outcomes else None,
+        }
+
+    def run(self) -> Trip | None:
+        """None if the lease is lost."""
+        return read_trip(self._store.run("trip", self._request))
+
+    def leave_with(self, listener: Listener) -> None:
+        """Have Redis run it the moment the listener is woken. `read_trip` reads that reply."""
+        self._store.run_behind(listener, "trip", self._request)
+
+
+def read_trip(reply: Any) -> Trip | None:
     if reply is None:
         return None
-    answer = _decode_trip(reply[0])
-    _, answer.records, answer.now, answer.next_due = reply
-    return answer
+    trip = _decode_trip(reply[0])
+    _, trip.records, trip.now, trip.next_due = reply
+    return trip
 
 
 def listen(

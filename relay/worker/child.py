@@ -15,8 +15,7 @@ import msgspec
 
 from relay.worker.board import Board, Drain, Field, Stop
 from relay.worker.config import WorkerConfig
-from relay.worker.dispatcher import Dispatcher
-from relay.worker.lease import LeaseLost
+from relay.worker.dispatcher import Dispatcher, LeaseLost
 from relay.worker.logs import logger
 from relay.worker.threads import start_vital
 

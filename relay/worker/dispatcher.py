@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from relay.errors import ConfigurationError, StoreError
 from relay.run import Run
 from relay.store.jobs import CHUNK_BYTES
-from relay.store.work import Trip
+from relay.store.work import Errand, Trip
 from relay.worker.board import Board, Field
 from relay.worker.config import WorkerConfig
 from relay.worker.lease import Lease
@@ -34,6 +33,10 @@ _GIVE_BACK_AFTER = 0.08
 _MOST_UNREPORTED = 16
 
 
+class LeaseLost(Exception):
+    """The lease was revoked, so this process's jobs may be running elsewhere."""
+
+
 class Dispatcher:
     def __init__(
         self, engine: Engine, config: WorkerConfig, board: Board, lease_id: str, alone: bool
@@ -50,6 +53,8 @@ class Dispatcher:
         # What the last trip said: work is ready, and it may not be claimed ahead.
         self._more, self._exact = True, False
         self._news = False
+        # The next trip, once Redis may be holding a copy of it.
+        self._standing: Errand | None = None
         self._last_trip, self._next_due = 0.0, math.inf
         # Any thread may set this. The dispatcher then claims no more, and ends with its last job.
         self.draining = False
@@ -58,7 +63,7 @@ class Dispatcher:
         while True:
             now = self._fields[Field.DISPATCHED] = monotonic()
             if self.draining:
-                self._news |= self.waker.stop_listening()
+                self._news |= self.waker.stop_listening() or self._standing is not None
             self._give_back_stale(now)
             self.slots.fill()
             room, worthwhile = self._room(now)
@@ -68,11 +73,18 @@ class Dispatcher:
             elif self.draining and not self._held and not self._reporter.behind:
                 return
             else:
-                self._fields[Field.IDLE] = not (self._held or self._more)
-                if self.slots.backlog:
-                    wait = min(wait, _OUTCOME_WAIT)
-                listen = room > 0 and not self._more and not self._alone
-                self._news = self.waker.sleep(wait, listen=listen)
+                self._sleep(min(wait, _OUTCOME_WAIT) if self.slots.backlog else wait, room)
+
+    def _sleep(self, seconds: float, room: int) -> None:
+        idle = self._fields[Field.IDLE] = not (self._held or self._more)
+        listen = room > 0 and not self._more and not self._alone
+        # With no job in hand nothing here can change, so the next claim is left with Redis, to run
+        # as a job arrives. That saves a round trip. A burst must see every claim coming.
+        if idle and listen and self._standing is None and not self._config.burst:
+            self._standing = self._plan([], min(room, self.slots.free), woken=True)
+        self._news = self.waker.sleep(seconds, listen=listen, errand=self._standing)
+        if self._news and self._standing is not None:
+            self._trip(0)
 
     def _room(self, now: float) -> tuple[int, bool]:
         """How many jobs to claim, and whether that alone is worth a trip."""
@@ -127,13 +139,19 @@ class Dispatcher:
                     break
         return ended
 
+    def _plan(self, ended: list[Run], room: int, *, woken: bool) -> Errand:
+        errand = self.lease.plan(ended, room, min(self.slots.free, room), woken=woken)
+        self._fields[Field.TRIP] = self.lease.trips
+        return errand
+
     def _trip(self, room: int) -> None:
-        fields, ended = self._fields, self._take_ended()
-        free = min(self.slots.free, room)
-        travel = self.lease.plan_trip(ended, room, free, woken=self._news)
-        fields[Field.IDLE], fields[Field.TRIP] = False, self.lease.trips
-        began = monotonic()
-        trip = self._until_it_arrives(travel)
+        fields, errand, self._standing = self._fields, self._standing, None
+        ended = [] if errand else self._take_ended()
+        errand = errand or self._plan(ended, room, woken=self._news)
+        fields[Field.IDLE], began = False, monotonic()
+        trip, self.waker.answer = self.waker.answer, None
+        if trip is None or trip.number != self.lease.trips:
+            trip = self._until_it_arrives(errand)
         fields[Field.LEASED] = True
 
         self._cells += [run.cell for run in ended]
@@ -158,15 +176,17 @@ class Dispatcher:
         if self._alone and not (self._held or self._more):
             self.draining = True
 
-    def _until_it_arrives(self, travel: Callable[[], Trip]) -> Trip:
+    def _until_it_arrives(self, errand: Errand) -> Trip:
         """Running jobs go on through an outage, and their outcomes wait here."""
         while True:
             try:
-                trip = travel()
+                trip = errand.run()
             except (StoreError, ConfigurationError) as error:
                 self._outage.failed(error)
                 self._fields[Field.DISPATCHED] = monotonic()
                 time.sleep(0.1)
             else:
+                if trip is None:
+                    raise LeaseLost
                 self._outage.succeeded()
                 return trip

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from relay.run import Claim, Run
-from relay.store import work
 from relay.store.formats import Facts, Record
-from relay.store.work import Note, Trip
+from relay.store.work import Errand, Note, Trip
 from relay.worker.attempt import UNREADABLE
 from relay.worker.config import WorkerConfig
 from relay.worker.grouping import outcomes_of
@@ -22,10 +21,6 @@ if TYPE_CHECKING:
 
 _decode_record = msgspec.json.Decoder(Record).decode
 _decode_facts = msgspec.json.Decoder(Facts).decode
-
-
-class LeaseLost(Exception):
-    """The lease was revoked, so this process's jobs may be running elsewhere."""
 
 
 class Lease:
@@ -58,37 +53,25 @@ class Lease:
         if first:
             self._on_note()
 
-    def plan_trip(
-        self, ended: Sequence[Run], room: int, free: int, *, woken: bool = False
-    ) -> Callable[[], Trip]:
-        """Returns the trip, to be called until it succeeds: a repeat changes nothing twice."""
+    def plan(self, ended: Sequence[Run], room: int, free: int, *, woken: bool = False) -> Errand:
+        """The next trip. It must be run until it arrives, before another is planned."""
         self.trips += 1
         self._turn += room > 0
-        number, turn, outcomes = self.trips, self._turn, outcomes_of(ended)
         noted = [self.noted.pop(job_id) for job_id in list(self.noted)]
-        notes = [Note(r.id, r.queue, r.claim.token, r.progress, r.cursor) for r in noted]
-
-        def travel() -> Trip:
-            trip = work.trip(
-                self.engine.store,
-                self.id,
-                number,
-                notes=notes,
-                outcomes=outcomes,
-                room=room,
-                free=free,
-                turn=turn,
-                served=self._config.queues,
-                strict=self._config.strict,
-                alone=self._alone,
-                woken=woken,
-            )
-            if trip is None:
-                raise LeaseLost
-            self._set_clock(trip.now)
-            return trip
-
-        return travel
+        return Errand(
+            self.engine.store,
+            self.id,
+            self.trips,
+            notes=[Note(r.id, r.queue, r.claim.token, r.progress, r.cursor) for r in noted],
+            outcomes=outcomes_of(ended),
+            room=room,
+            free=free,
+            turn=self._turn,
+            served=self._config.queues,
+            strict=self._config.strict,
+            alone=self._alone,
+            woken=woken,
+        )
 
     def _set_clock(self, now: int) -> None:
         # A reply's time is old by however long it took to be read. So the highest offset is the
@@ -98,6 +81,7 @@ class Lease:
             self.clock_offset = offset
 
     def runs_of(self, trip: Trip, cells: Iterable[int] = repeat(0)) -> list[Run]:
+        self._set_clock(trip.now)
         runs: list[Run] = []
         received, unused_cells = time.monotonic(), iter(cells)
         for (queue, ids, facts), stored in zip(trip.groups, trip.records, strict=True):

@@ -48,6 +48,7 @@ class Process:
         # Whether the supervisor ended it; then no job is to blame.
         self.killed = False
         self.interrupted_at = math.inf
+        self._fence_again = 0.0
         self._watchdog = subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0)
         assignment = Assignment(lease, self.board.descriptor, alone)
         self._child = subprocess.Popen(
@@ -98,10 +99,11 @@ class Process:
 
     def fence_if_frozen(self, now: float) -> int | None:
         """Bar a frozen child from the jobs it has not started. Returns the last trip barred."""
-        trip = self[Field.TRIP]
-        if self.frozen_for(now) < _FROZEN_AFTER or trip <= self[Field.FENCE]:
+        if self.frozen_for(now) < _FROZEN_AFTER or now < self._fence_again:
             return None
-        self.board.fields[Field.FENCE] = trip
+        # Again and again, as a claim that was on its way may arrive at any time.
+        trip, self._fence_again = self[Field.TRIP], now + 1
+        self.board.fields[Field.FENCE] = max(trip, self[Field.FENCE])
         return int(trip)
 
     def stop_all(self, now: float) -> None:

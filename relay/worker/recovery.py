@@ -17,7 +17,7 @@ from relay.store import jobs, work
 from relay.store.formats import ErrorRecord
 from relay.store.work import Holding, Outcome
 from relay.text import printable
-from relay.worker.board import Entry, Field, Stop
+from relay.worker.board import Entry, Stop
 from relay.worker.config import WorkerConfig
 from relay.worker.grouping import outcomes_of
 from relay.worker.lease import Lease, read_record
@@ -71,10 +71,8 @@ class Recovery:
     def frozen(self, process: Process, last_trip: int) -> None:
         """Free the jobs that are claimed behind a long C call."""
         held = work.holdings(self._engine.store, process.lease)
-        # A trip that is still on its way is not lost: the child gives its jobs back on waking.
         begun = process.board.begun()
-        if process[Field.LEASED]:
-            self._return([h for h in held if h.trip <= last_trip and (h.trip, h.id) not in begun])
+        self._return([h for h in held if h.trip <= last_trip and (h.trip, h.id) not in begun])
 
     def _return(self, held: Sequence[Holding]) -> None:
         surprises = self._settle(held, Outcome("returned", "", "", []))

@@ -10,6 +10,7 @@ from time import monotonic
 
 from relay.errors import RedisUnavailable
 from relay.store import Store, work
+from relay.store.work import Errand, Trip
 
 # Redis ends the wait after this long, and the dispatcher looks for itself. That covers a marker
 # taken by a process that then died.
@@ -22,6 +23,9 @@ class Waker:
         self._listener = store.link.listener()
         self._answer_by: float | None = None
         self._retry_at = 0.0
+        self._errand_left = False
+        # The reply to the errand that Redis ran on the last wake-up.
+        self.answer: Trip | None = None
         self._woken, self._waking = os.pipe()
         os.set_blocking(self._waking, False)
         self._pending = self._asleep = False
@@ -39,11 +43,14 @@ class Waker:
         self._listener.close()
         return listening
 
-    def sleep(self, seconds: float, *, listen: bool) -> bool:
-        """Returns whether Redis may have news."""
+    def sleep(self, seconds: float, *, listen: bool, errand: Errand | None = None) -> bool:
+        """Returns whether Redis may have news. It runs `errand` right then, if it can."""
         try:
             if listen and self._answer_by is None:
                 seconds = self._listen(seconds)
+            if errand is not None and self._answer_by is not None and not self._errand_left:
+                errand.leave_with(self._listener)
+                self._errand_left = True
             return self._sleep(seconds)
         except RedisUnavailable:
             # The trip that follows does the waiting and the logging.
@@ -54,7 +61,7 @@ class Waker:
         if (pause := self._retry_at - monotonic()) > 0:
             return min(seconds, pause)
         work.listen(self._store, self._listener, self._served, BLOCK_SECONDS)
-        self._answer_by = monotonic() + BLOCK_SECONDS + 1
+        self._answer_by, self._errand_left = monotonic() + BLOCK_SECONDS + 1, False
         return seconds
 
     def _sleep(self, seconds: float) -> bool:
@@ -71,6 +78,8 @@ class Waker:
         if ready:
             self._answer_by = None
             self._listener.receive()
+            if self._errand_left:
+                self.answer = work.read_trip(self._listener.receive())
             return True
         return (
             self._answer_by is not None and monotonic() > self._answer_by and self.stop_listening()

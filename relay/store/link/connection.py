@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import select
-import socket
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
@@ -37,9 +37,10 @@ class Connection:
         self.node = node
         self.last_used = 0.0
         self._address = address
-        # It closes the socket when collected, and shuts it down only in the process that made it.
-        self._owner = open_socket(address, node, deadline)
-        self._socket = cast(socket.socket, self._owner._get_socket())
+        self._socket = open_socket(address, node, deadline)
+        # Closed and never shut down, which after a fork would end the parent's connection too.
+        self.close = weakref.finalize(self, self._socket.close)
+        self.close.atexit = False
         self._reader = hiredis.Reader()
         self._timeout = -1.0
 
@@ -105,9 +106,6 @@ class Connection:
 
     def fileno(self) -> int:
         return self._socket.fileno()
-
-    def close(self) -> None:
-        self._owner.disconnect()  # type: ignore[no-untyped-call]
 
     def _limit(self, deadline: float) -> None:
         left = deadline - monotonic()

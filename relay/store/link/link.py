@@ -60,8 +60,10 @@ class Link:
         self, script: Script, request: bytes, *, patience: float = 4.5, replicas: int = 0
     ) -> Any:
         """Run a script with `request` as its argument; wait until `replicas` have its writes."""
-        command = ("EVALSHA", script.sha, *self._keys, request)
-        return self._request(command, patience, 0.0, script, replicas)
+        return self._request(self.command_for(script, request), patience, 0.0, script, replicas)
+
+    def command_for(self, script: Script, request: bytes) -> tuple[Argument, ...]:
+        return "EVALSHA", script.sha, *self._keys, request
 
     def call(self, *command: Argument, patience: float = 4.5, block: float = 0.0) -> Any:
         """Run one command. Up to `block` seconds spent blocked in Redis cost no patience."""

@@ -29,7 +29,7 @@ class Listener:
         self._own_pool = own_pool
         self._pool: Pool | None = None
         self._connection: Connection | None = None
-        self._awaiting = False
+        self._awaiting = 0
 
     def send(self, *command: Argument) -> None:
         """Send a command. An earlier one whose reply was not received is abandoned."""
@@ -39,8 +39,14 @@ class Listener:
             if not kept or self._awaiting or pool is not self._pool or not pool.is_fit(kept):
                 self.close()
                 self._pool, self._connection = pool, pool.open(_PATIENCE)
-            self._awaiting = True
+            self._awaiting = 1
             self._connected().send(pack(command), monotonic() + _PATIENCE)
+
+    def send_behind(self, *command: Argument) -> None:
+        """Queue a command that Redis runs the moment the blocking one returns."""
+        with self._closing_on_failure():
+            self._connected().send(pack(command), monotonic() + _PATIENCE)
+            self._awaiting += 1
 
     def fileno(self) -> int:
         """Return the descriptor to poll. It can change with each `send`."""
@@ -48,12 +54,12 @@ class Listener:
             return self._connected().fileno()
 
     def receive(self) -> Any:
-        """Return the reply. Call this once the descriptor is readable."""
+        """Return the next reply. Call this once the descriptor is readable."""
         with self._closing_on_failure():
             reply = self._connected().receive(monotonic() + _PATIENCE)
             if type(reply) is ReplyError:
                 raise interpret(self._address, reply)
-            self._awaiting = False
+            self._awaiting -= 1
             return reply
 
     def close(self) -> None:

@@ -11,7 +11,6 @@ from time import monotonic
 from relay.store.link.address import Address
 from relay.store.link.connection import Connection
 from relay.store.link.faults import Setback
-from relay.store.link.sockets import load_client
 from relay.store.link.topology import TOPOLOGIES
 
 MOST_IDLE = 64
@@ -52,7 +51,6 @@ class Pool:
 
     def open(self, seconds: float, *, or_take: bool = False) -> Connection:
         """Open a connection within `seconds`, not counting the time that `prepare` takes."""
-        load_client()
         started = monotonic()
         if not self._opening.acquire(timeout=seconds):
             raise Setback("connecting takes too long")

@@ -1,64 +1,63 @@
-"""Opening a socket to one server by a deadline, with redis-py's TCP, TLS and Unix set-up."""
+"""Opening a socket to one server by a deadline."""
 
 from __future__ import annotations
 
-# redis-py needs this module, and it cannot be first imported inside an atexit handler.
-import concurrent.futures.thread  # noqa: F401
 import os
+import socket
 import threading
 from collections.abc import Callable
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from relay.store.link.address import TLS_FILES, Address, Node
 from relay.store.link.faults import Setback, misconfigured
 
-if TYPE_CHECKING:
-    from redis.connection import AbstractConnection
 
-
-def load_client() -> None:
-    """Import redis-py. That is slow the first time, so callers do it before they set deadlines."""
-    import redis  # noqa: F401
-
-
-def open_socket(address: Address, node: Node, deadline: float) -> AbstractConnection:
-    """Return a connected redis-py connection on which nothing has been said."""
-    import redis
-
-    options: dict[str, Any] = {
-        "protocol": 2,
-        "driver_info": None,
-        "redis_connect_func": lambda _: None,
-        "socket_connect_timeout": max(deadline - monotonic(), 0.001),
-    }
-    kind: type[AbstractConnection]
-    if node.port is None:
-        kind = redis.UnixDomainSocketConnection  # type: ignore[type-abstract]
-        options.update(path=node.host)
-    else:
-        kind = redis.SSLConnection if address.tls else redis.Connection
-        options.update(address.tls_options, host=node.host, port=node.port, socket_keepalive=True)
-    for name in TLS_FILES:
-        if name in options and not os.access(options[name], os.R_OK):
-            raise misconfigured(address, f"has an {name} that cannot be read. Correct the path")
-    if address.tls:
-        # With no password, OpenSSL would ask the terminal for that of an encrypted key.
-        options.setdefault("ssl_password", "")
-
-    connection = kind(**options)
+def open_socket(address: Address, node: Node, deadline: float) -> socket.socket:
+    """Return a connected socket on which nothing has been said."""
+    seconds = max(deadline - monotonic(), 0.001)
     try:
         if node.port is None:
-            connection.connect()  # type: ignore[no-untyped-call]
-        else:
-            _finish_by(deadline, connection.connect)
-    except (redis.RedisError, OSError, UnicodeError) as error:
-        cause = error.__cause__ or error
-        refuse_tls_fault(address, cause)
-        silent = isinstance(cause, (TimeoutError, redis.TimeoutError))
+            return _open_unix(node.host, seconds)
+        target = node.host, node.port
+        opened = _finish_by(deadline, lambda: socket.create_connection(target, seconds))
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        opened.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        return _secure(address, node, opened) if address.tls else opened
+    except (OSError, UnicodeError) as error:
+        refuse_tls_fault(address, error)
+        silent = isinstance(error, TimeoutError)
         hint = "; if its port has no TLS, use redis://" if silent and address.tls else ""
-        raise Setback(f"cannot connect to {node} ({cause}){hint}") from None
-    return connection
+        raise Setback(f"cannot connect to {node} ({error}){hint}") from None
+
+
+def _open_unix(path: str, seconds: float) -> socket.socket:
+    opened = socket.socket(socket.AF_UNIX)
+    try:
+        opened.settimeout(seconds)
+        opened.connect(path)
+    except BaseException:
+        opened.close()
+        raise
+    return opened
+
+
+def _secure(address: Address, node: Node, opened: socket.socket) -> socket.socket:
+    """The `ssl_*` options of a URL mean what redis-py says, so it makes the handshake.
+
+    Importing it takes 0.2 s and 13 MB, which connections without TLS are spared.
+    """
+    import redis
+
+    # With no password, OpenSSL would ask the terminal for that of an encrypted key.
+    options: dict[str, Any] = {"ssl_password": "", **address.tls_options}
+    with opened:
+        for name in TLS_FILES:
+            if name in options and not os.access(options[name], os.R_OK):
+                raise misconfigured(address, f"has an {name} that cannot be read. Correct the path")
+        client: Any = redis.SSLConnection(host=node.host, port=node.port, **options)
+        secured: socket.socket = client._wrap_socket_with_ssl(opened)
+        return secured
 
 
 def refuse_tls_fault(address: Address, error: BaseException | None) -> None:
@@ -81,16 +80,16 @@ def refuse_tls_fault(address: Address, error: BaseException | None) -> None:
         raise misconfigured(address, f"failed the TLS handshake ({error}). {fix}") from None
 
 
-def _finish_by(deadline: float, connect: Callable[[], None]) -> None:
+def _finish_by(deadline: float, connect: Callable[[], socket.socket]) -> socket.socket:
     """Run `connect` in a thread, since a DNS lookup takes no timeout."""
-    errors: list[Exception] = []
+    results: list[socket.socket | Exception] = []
     finished = threading.Event()
 
     def run() -> None:
         try:
-            connect()
+            results.append(connect())
         except Exception as error:
-            errors.append(error)
+            results.append(error)
         finished.set()
 
     try:
@@ -99,5 +98,6 @@ def _finish_by(deadline: float, connect: Callable[[], None]) -> None:
         run()
     if not finished.wait(deadline - monotonic()):
         raise TimeoutError("timed out")
-    if errors:
-        raise errors.pop()
+    if isinstance(result := results.pop(), Exception):
+        raise result
+    return result
