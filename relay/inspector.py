@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -28,8 +28,9 @@ JobId = str | int | UUID
 OnProgress = Callable[[int, int], None]
 
 _LARGEST_PAGE = 1000
-# A filtered listing reads at most this many jobs a page, so it stays quick in any backlog.
+# A filtered listing reads about this many jobs a page, so it stays quick in any backlog.
 _MOST_SEARCHED = 2000
+_SEARCH_STEP = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,10 @@ class Inspector:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+
+    def queues(self) -> list[str]:
+        """The queues that have jobs or are paused."""
+        return queues.names(self.engine.store)
 
     def stats(self) -> list[QueueStats]:
         store = self.engine.store
@@ -96,8 +101,12 @@ class Inspector:
     def pause(self, queue: str) -> None:
         queues.set_paused(self.engine.store, values.queue_name(queue, "queue"), True)
 
-    def resume(self, queue: str) -> None:
-        queues.set_paused(self.engine.store, values.queue_name(queue, "queue"), False)
+    def resume(self, queue: str) -> bool:
+        """Returns whether the queue was paused."""
+        store, queue = self.engine.store, values.queue_name(queue, "queue")
+        was_paused = queues.is_paused(store, queue)
+        queues.set_paused(store, queue, False)
+        return was_paused
 
     def show(self, job_id: JobId) -> JobInfo:
         return describe(self.engine, self._snapshot(job_id), reveal=False)
@@ -119,19 +128,25 @@ class Inspector:
         queue, name = values.queue_name(queue, "queue"), State.parse(state).value
         limit = min(values.count(limit, "limit", minimum=1), _LARGEST_PAGE)
         store, offsets = self.engine.store, _offsets(cursor, name)
-        step = limit + 1 if task is None and error is None else 500
+        task = _task_filter(task)
+        step = limit + 1 if task is None and error is None else _SEARCH_STEP
         found: list[JobInfo] = []
-        for _ in range(max(_MOST_SEARCHED // step, 2)):
+        for _ in range(_MOST_SEARCHED // _SEARCH_STEP):
             entries = queues.entries(store, queue, name, offsets, step)
             snapshots = jobs.read(store, [entry.id for entry in entries], "all")
             for entry, snapshot in zip(entries, snapshots, strict=True):
-                if snapshot is not None and _matches(snapshot, queue, name, task, error):
+                if (
+                    snapshot is not None
+                    and _matches(snapshot, queue, name, task, error)
+                    and not queues.is_leftover(store, queue, entry, offsets[entry.source])
+                ):
                     if len(found) == limit:
                         return Page(found, _cursor(offsets))
                     found.append(describe(self.engine, snapshot, reveal=False))
                 offsets[entry.source] += 1
             if len(entries) < step:
                 return Page(found, None)
+            step = _SEARCH_STEP
         return Page(found, _cursor(offsets), cut_short=len(found) < limit)
 
     def run(self, job_id: JobId, queue: str | None = None) -> None:
@@ -153,10 +168,12 @@ class Inspector:
         if result.state == "active":
             raise WrongState(f"The job {result.id} is active. Cancel it, then delete it.")
 
-    def cancel(self, job_id: JobId) -> None:
+    def cancel(self, job_id: JobId) -> bool:
+        """Returns False if the job is running: it is told to stop, and cancelled when it has."""
         result = self._manage("cancel", job_id, None)
         if not result.applied:
             raise WrongState(f"The job {result.id} has already ended: it is {result.state}.")
+        return result.state != "active"
 
     def run_all(
         self,
@@ -200,6 +217,8 @@ class Inspector:
                 f"The job {snapshot.id} is in the queue {snapshot.facts.queue!r}, not {queue!r}."
             )
         [result] = jobs.manage(self.engine.store, action, [snapshot.id])
+        if result.state is None:
+            raise not_found(self.engine, snapshot.id)
         announce_stored(self.engine, result.finished)
         return result
 
@@ -213,11 +232,9 @@ class Inspector:
     ) -> int:
         name = State.parse(state).value
         # The ids come first: a job that is run and fails again must not be met a second time.
-        ids = list(self._ids(values.queue_name(queue, "queue"), name))
-        if State(name).final:
-            ids.reverse()
+        ids = queues.all_ids(self.engine.store, values.queue_name(queue, "queue"), name)
         applied = 0
-        results = jobs.manage(self.engine.store, action, ids, state=name, task=task)
+        results = jobs.manage(self.engine.store, action, ids, state=name, task=_task_filter(task))
         for done, result in enumerate(results, 1):
             applied += result.applied
             announce_stored(self.engine, result.finished)
@@ -225,12 +242,9 @@ class Inspector:
                 on_progress(done, len(ids))
         return applied
 
-    def _ids(self, queue: str, state: str) -> Iterator[str]:
-        offsets = _offsets(None, state)
-        while entries := queues.entries(self.engine.store, queue, state, offsets, 5000):
-            for entry in entries:
-                offsets[entry.source] += 1
-                yield entry.id
+
+def _task_filter(task: str | None) -> str | None:
+    return None if task is None else values.task_name(task, "task")
 
 
 def _matches(

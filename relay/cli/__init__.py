@@ -5,9 +5,10 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,10 +16,26 @@ from relay import values
 from relay.app import BaseRelay, Relay
 from relay.engine import Engine
 from relay.errors import ConfigurationError, RelayError
+from relay.text import printable
+
+if TYPE_CHECKING:
+    from relay.inspector import Inspector
 
 # Each command's module, imported only when the command is used.
 _COMMANDS = {
     "worker": "worker",
+    "stats": "overview",
+    "workers": "overview",
+    "tasks": "overview",
+    "ls": "jobs",
+    "show": "jobs",
+    "run": "manage",
+    "rm": "manage",
+    "cancel": "manage",
+    "pause": "manage",
+    "resume": "manage",
+    "enqueue": "enqueue",
+    "server": "server",
 }
 
 
@@ -41,24 +58,61 @@ class Session:
         elif self._app is not None:
             engine = _load_app(self._app)
         elif "url" in self._flags or os.environ.get("RELAY_URL", "").strip():
-            engine = Relay(**self._flags).engine
+            return self._engine_without_app()
         else:
             raise ConfigurationError(
-                "Say which app is meant: relay --app MODULE:NAME, or --url URL --name NAME."
+                "Say which app is meant: relay --app MODULE:NAME, or --url URL --name NAME. "
+                "Under a framework, use `flask relay` or `manage.py relay`."
             )
         engine.override(**self._flags)
         return engine
+
+    def _engine_without_app(self) -> Engine:
+        from relay.inspector import Inspector
+
+        engine = Relay(**self._flags).engine
+        named = "name" in self._flags or os.environ.get("RELAY_NAME", "").strip()
+        inspector = Inspector(engine)
+        if not (named or inspector.queues() or inspector.workers()):
+            raise ConfigurationError(
+                f"The default namespace {engine.settings.name!r} is empty there. Add --name NAME: "
+                "the name given to Relay, the Flask app's name or Django's project package."
+            )
+        return engine
+
+    @property
+    def inspector(self) -> Inspector:
+        from relay.inspector import Inspector
+
+        return Inspector(self.engine)
+
+    def queue_hint(self, queue: str) -> str:
+        """A suffix for a message, if `queue` looks like a slip for another."""
+        known = self.inspector.queues()
+        return "" if queue.strip() in known else values.nearest(queue, known)
 
     def engine_with_tasks(self) -> Engine:
         if not self.has_app:
             raise ConfigurationError(
                 "This command needs the tasks: add --app MODULE:NAME before it."
             )
-        self.engine.import_tasks()
+        try:
+            self.engine.import_tasks()
+        except ModuleNotFoundError as error:
+            for module in self.engine.settings.imports:
+                if _is_missing(module, error):
+                    fix = "there is no such module."
+                    raise values.refusal(module, "A module in the setting imports", fix) from None
+            raise
         return self.engine
 
 
 pass_session = click.make_pass_decorator(Session)
+
+
+def _is_missing(module: str, error: ModuleNotFoundError) -> bool:
+    """Whether the module itself was not found, rather than one that it imports."""
+    return f"{module}.".startswith(f"{error.name}.")
 
 
 def _load_app(spec: str) -> Engine:
@@ -70,7 +124,7 @@ def _load_app(spec: str) -> Engine:
     try:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
+        if not _is_missing(module_name, error):
             raise  # The app's own import failed, and its traceback says where.
         raise values.refusal(
             spec,
@@ -85,6 +139,20 @@ def _load_app(spec: str) -> Engine:
     return found.engine
 
 
+@contextmanager
+def _mistakes_as_one_line() -> Iterator[None]:
+    """A mistake that a user can mend is one line, with no traceback and no usage text."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except (RelayError, click.UsageError) as error:
+        text = error.format_message() if isinstance(error, click.UsageError) else str(error)
+        mistake = click.ClickException(printable(" ".join(text.split())))
+        mistake.exit_code = getattr(error, "exit_code", 1)  # type: ignore[misc]
+        raise mistake from None
+
+
 class RelayGroup(click.Group):
     """`framework_engine` finds the engine under a framework; without it, `--app` does."""
 
@@ -95,13 +163,17 @@ class RelayGroup(click.Group):
         ]
         if framework_engine is None:
             app_help = "The Relay that the tasks are declared on."
-            params.insert(0, click.Option(["--app", "-A"], metavar="MODULE:NAME", help=app_help))
+            # Eager, so that --help can list the commands of the app's plugins.
+            app = click.Option(["--app", "-A"], metavar="MODULE:NAME", help=app_help, is_eager=True)
+            params.insert(0, app)
         super().__init__("relay", params=[*params], help="Run and inspect background jobs.")
         self._framework_engine = framework_engine
 
     def _session(self, context: click.Context) -> Session:
         if not isinstance(context.obj, Session):
-            context.obj = Session(self._framework_engine, **context.params)
+            # Under --help, click has not yet filled in the options that were left out.
+            given = {name: text for name, text in context.params.items() if isinstance(text, str)}
+            context.obj = Session(self._framework_engine, **given)
         return context.obj
 
     def _plugin_commands(self, context: click.Context) -> dict[str, click.Command]:
@@ -123,18 +195,18 @@ class RelayGroup(click.Group):
         command: click.Command = getattr(module, cmd_name)
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _mistakes_as_one_line():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        """A mistake that a user can mend is one line, with no traceback and no usage text."""
-        try:
+        with _mistakes_as_one_line():
             return super().invoke(ctx)
-        except RelayError as error:
-            raise click.ClickException(str(error)) from None
-        except click.exceptions.NoArgsIsHelpError:
-            raise
-        except click.UsageError as error:
-            mistake = click.ClickException(" ".join(error.format_message().split()))
-            mistake.exit_code = error.exit_code  # type: ignore[misc]
-            raise mistake from None
 
 
 main = RelayGroup()
+
+# `flask relay` imports the app, and through it this module, before our group is reached. So a bad
+# setting or task option surfaces in Flask's own command, which is running now.
+if "relay" in sys.argv[1:] and (_host := click.get_current_context(silent=True)) is not None:
+    _host.with_resource(_mistakes_as_one_line())

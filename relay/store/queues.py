@@ -30,6 +30,7 @@ class Entry(NamedTuple):
     rank: tuple[float, ...]
     source: int  # Which of the state's indexes it is from.
     id: str
+    drops: int = 0  # How many of this id's entries in the pending list are left by removed jobs.
 
 
 _INDEXES = {"pending": ("suspects", "pending", "fair"), "completed": ("completed", "valueless")}
@@ -48,16 +49,23 @@ def stats(store: Store, queues: Sequence[str]) -> list[QueueStats]:
     return rows
 
 
+def is_paused(store: Store, queue: str) -> bool:
+    return bool(store.link.call("SISMEMBER", store.prefix + "paused", queue))
+
+
 def set_paused(store: Store, queue: str, paused: bool) -> None:
     store.run("pause", {"queue": queue, "paused": paused})
 
 
 def active_tokens(store: Store, queue: str) -> Iterator[tuple[str, str]]:
     """Each active job's id and claim token. An id can come twice."""
+    return _scan(store, "HSCAN", f"{store.prefix}active:{queue}")
+
+
+def _scan(store: Store, command: str, key: str) -> Iterator[tuple[str, str]]:
     cursor = b"0"
     while True:
-        key = f"{store.prefix}active:{queue}"
-        cursor, flat = store.link.call("HSCAN", key, cursor, "COUNT", 1000)
+        cursor, flat = store.link.call(command, key, cursor, "COUNT", 1000)
         texts = (item.decode() for item in flat)
         yield from zip(texts, texts, strict=True)
         if cursor == b"0":
@@ -91,5 +99,41 @@ def entries(
         else:
             command = "LRANGE" if kind == "pending" else "ZRANGE"
             ids = [job_id.decode() for job_id in store.link.call(command, key, start, stop)]
-        found += [Entry((index, place), index, job_id) for place, job_id in enumerate(ids)]
+        drops = [None] * len(ids)
+        if kind == "pending" and ids:
+            drops = store.link.call("HMGET", f"{store.prefix}dropped:{queue}", *ids)
+        found += [
+            Entry((index, place), index, job_id, int(count or 0))
+            for place, (job_id, count) in enumerate(zip(ids, drops, strict=True))
+        ]
     return sorted(found)[:limit]
+
+
+def is_leftover(store: Store, queue: str, entry: Entry, position: int) -> bool:
+    """Whether an entry is that of a removed job, whose id a pending job has since taken."""
+    if not entry.drops:
+        return False
+    key, rank = f"{store.prefix}pending:{queue}", entry.drops + 1
+    return store.link.call("LPOS", key, entry.id, "RANK", rank, "MAXLEN", position + 1) is None
+
+
+def all_ids(store: Store, queue: str, state: str) -> list[str]:
+    """Oldest first. Unlike paging, this misses no id that stays while workers take others."""
+    ids: list[str] = []
+    for kind in _INDEXES.get(state, (state,)):
+        key = f"{store.prefix}{kind}:{queue}"
+        if kind == "pending":
+            ids += reversed(list(_from_the_back(store, key)))
+        else:
+            scores = {job_id: float(score) for job_id, score in _scan(store, "ZSCAN", key)}
+            # Ties go by id, as in Redis.
+            ids += sorted(sorted(scores), key=scores.__getitem__)
+    return list(dict.fromkeys(ids))
+
+
+def _from_the_back(store: Store, key: str) -> Iterator[str]:
+    """Claims shift positions that count from the front; enqueues only make ids come twice here."""
+    end = -1
+    while ids := store.link.call("LRANGE", key, end - 4999, end):
+        yield from (job_id.decode() for job_id in reversed(ids))
+        end -= 5000

@@ -1,0 +1,5 @@
+"""Where the `flask` command finds the app."""
+
+from shop import create_app
+
+app = create_app()
