@@ -232,7 +232,7 @@ class Inspector:
     ) -> int:
         name = State.parse(state).value
         # The ids come first: a job that is run and fails again must not be met a second time.
-        ids = queues.all_ids(self.engine.store, values.queue_name(queue, "queue"), name)
+        ids = self._ids(values.queue_name(queue, "queue"), name)
         applied = 0
         results = jobs.manage(self.engine.store, action, ids, state=name, task=_task_filter(task))
         for done, result in enumerate(results, 1):
@@ -241,6 +241,14 @@ class Inspector:
             if on_progress is not None and (done % 200 == 0 or done == len(ids)):
                 on_progress(done, len(ids))
         return applied
+
+    def _ids(self, queue: str, state: str) -> list[str]:
+        store = self.engine.store
+        # A removed job's id stays in the list, and a job in another queue may have taken it.
+        dropped = queues.dropped_ids(store, queue) if state == "pending" else []
+        reused = filter(None, jobs.read(store, dropped, "all"))
+        elsewhere = {job.id for job in reused if job.facts.queue != queue}
+        return [job_id for job_id in queues.all_ids(store, queue, state) if job_id not in elsewhere]
 
 
 def _task_filter(task: str | None) -> str | None:

@@ -59,7 +59,7 @@ class Site:
             process.wait()
 
     def polls(self, what: str) -> Iterator[None]:
-        """Yields until the caller has seen enough. Ends the demo if a process dies or time is up."""
+        """Yields until the caller stops. Ends the demo if a process dies or time is up."""
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline and all(p.poll() is None for p in self._running.values()):
             yield

@@ -21,7 +21,7 @@ from relay.cli.output import say
 @click.option("--countdown", metavar="DURATION", help="Run after this long, such as 90 or 5m.")
 @pass_session
 def enqueue(
-    session: Session, task: str, arguments: tuple[str, ...], kwargs: str, **options: str | None
+    session: Session, /, task: str, arguments: tuple[str, ...], kwargs: str, **options: str | None
 ) -> None:
     """Enqueue a job, and print its id."""
     for text in arguments:

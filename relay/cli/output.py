@@ -63,7 +63,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*(Text(cell(value)) for value in row))
     # Wider than any table: one that was fitted to the terminal would have its ids cut.
-    Console(width=100_000).print(table)
+    console = Console(width=100_000, color_system=None)
+    with console.capture() as drawn:
+        console.print(table)
+    heading, *lines = (line.rstrip() for line in drawn.get().splitlines())
+    click.echo("\n".join([click.style(heading, bold=True), *lines]))
 
 
 def print_listing(

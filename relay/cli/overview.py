@@ -17,7 +17,7 @@ from relay.worker_status import WorkerStatus
 @click.command()
 @listing_options()
 @pass_session
-def stats(session: Session, **listing: Any) -> None:
+def stats(session: Session, /, **listing: Any) -> None:
     """Count each queue's jobs by state."""
     print_listing(
         session.inspector.stats(),
@@ -34,7 +34,7 @@ def stats(session: Session, **listing: Any) -> None:
 @click.command()
 @listing_options()
 @pass_session
-def workers(session: Session, **listing: Any) -> None:
+def workers(session: Session, /, **listing: Any) -> None:
     """List the live workers."""
     print_listing(
         session.inspector.workers(),
@@ -61,7 +61,7 @@ def _queues_served(worker: WorkerStatus) -> str:
 @click.command()
 @listing_options()
 @pass_session
-def tasks(session: Session, **listing: Any) -> None:
+def tasks(session: Session, /, **listing: Any) -> None:
     """List the app's tasks."""
     print_listing(
         Inspector(session.engine_with_tasks()).tasks(),
