@@ -59,7 +59,10 @@ def chunked(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
 def enqueue(store: Store, drafts: Sequence[Draft]) -> dict[int, Refusal]:
     """Store one chunk. Returns the refusals by position."""
     store.vet()
-    refused = store.run("enqueue", {"drafts": drafts}, replicas=store.settings.replicas)
+    request: dict[str, object] = {"drafts": drafts}
+    if replicas := store.settings.replicas:
+        request["replicated"] = True
+    refused = store.run("enqueue", request, replicas=replicas)
     return {index: Refusal(why.decode(), other.decode()) for index, why, other in refused}
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -33,6 +34,8 @@ class Store:
             "archived": round(settings.archive_retention * 1000),
             "cancelled": round(settings.cancelled_retention * 1000),
         }
+        # Tells this process's resend from another's request.
+        self.identity = os.urandom(8).hex()
         self._vetted = False
 
     def run(
@@ -54,28 +57,43 @@ class Store:
     def run_behind(self, listener: Listener, name: str, request: dict[str, Any]) -> None:
         listener.send_behind(*self.link.command_for(script(name), _pack(request)))
 
-    def server_info(self, section: str) -> dict[str, str]:
-        """A section of INFO; empty where a managed service or an ACL hides it."""
+    def server_info(self) -> dict[str, str]:
+        """The fields of INFO; none where a managed service or an ACL hides it."""
         try:
-            text = self.link.call("INFO", section).decode()
-        except RedisUnavailable as error:
-            error.maybe_stored = False
-            raise
+            text = self.link.call("INFO").decode(errors="replace")
         except (StoreError, ConfigurationError) as error:
-            if not re.search(r"NOPERM|unknown command", str(error)):
+            if isinstance(error, StoreError):
+                error.maybe_stored = False
+            # Only a refusal of this very command says that it is hidden.
+            said = str(error).replace(str(self.address), "")
+            if isinstance(error, RedisUnavailable) or not re.search(r"(?i)\binfo\b", said):
                 raise
             return {}
         return dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
 
     def vet(self) -> None:
-        """Refuse, before the first write, a server that would evict jobs to make room."""
+        """Refuse, before the first write, a server that would lose jobs."""
         if self._vetted:
             return
-        memory = self.server_info("memory")
-        policy = memory.get("maxmemory_policy", "")
-        if policy.startswith("allkeys") and memory.get("maxmemory", "0") != "0":
-            raise ConfigurationError(
-                f"Redis at {self.address} has maxmemory-policy {policy}, so it would delete jobs "
-                "when full. Set maxmemory-policy to noeviction, or use another server."
-            )
+        info = self.server_info()
+        if fault := version_fault(info) or eviction_fault(info):
+            raise ConfigurationError(f"Redis at {self.address} {fault}")
         self._vetted = True
+
+
+def version_fault(info: Mapping[str, str]) -> str | None:
+    """An older server lacks commands, so a script would stop halfway."""
+    version = info.get("redis_version", "")
+    if (found := re.match(r"(\d+)\.(\d+)", version)) and (int(found[1]), int(found[2])) < (6, 2):
+        return f"is version {version}. Upgrade it to 6.2 or later, or use Valkey."
+    return None
+
+
+def eviction_fault(info: Mapping[str, str]) -> str | None:
+    policy = info.get("maxmemory_policy", "")
+    if policy.startswith("allkeys") and info.get("maxmemory") != "0":
+        return (
+            f"has maxmemory-policy {policy}, so it would delete jobs when full. "
+            "Set maxmemory-policy to noeviction, or use another server."
+        )
+    return None

@@ -58,6 +58,7 @@ class Trip(Struct):
     exact: bool = False  # It met jobs that may not be claimed ahead.
     surprises: list[tuple[str, str]] = []  # Id and state, or "lost".
     ended: list[str] = []  # Jobs that the store finished by itself.
+    rewound: bool = False  # Redis has lost earlier trips, in a failover or a restart.
     records: list[list[bytes | None]] = []
     now: int = 0
     next_due: int | None = None
@@ -96,12 +97,14 @@ class Errand:
         strict: bool,
         alone: bool,
         woken: bool,
+        after: str | None = None,
     ) -> None:
         self._store = store
         self._request = {
             "lease": lease,
             "lease_ms": round(store.settings.lease * 1000),
             "number": number,
+            "after": after,
             "notes": notes,
             "outcomes": outcomes,
             "room": room,
@@ -175,6 +178,7 @@ def revoke(
     request = {
         "lease": lease,
         "lease_ms": round(store.settings.lease * 1000),
+        "by": store.identity,
         "only_if_expired": only_if_expired,
     }
     stopping = store.run("revoke", request)

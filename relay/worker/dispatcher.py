@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from relay.errors import ConfigurationError, StoreError
-from relay.run import Run
+from relay.run import NO_FACTS, Run
 from relay.store.jobs import CHUNK_BYTES
-from relay.store.work import Errand, Trip
+from relay.store.work import Errand
 from relay.worker.board import Board, Field
 from relay.worker.config import WorkerConfig
 from relay.worker.lease import Lease
+from relay.worker.logs import logger
 from relay.worker.outage import Outage
 from relay.worker.pace import Pace
 from relay.worker.reporter import Reporter
@@ -24,8 +27,11 @@ from relay.worker.waker import BLOCK_SECONDS, Waker
 if TYPE_CHECKING:
     from relay.engine import Engine
 
+T = TypeVar("T")
+
 _MOST_PER_TRIP = 512
-_MOST_JUDGED_PER_TRIP = 128  # Each costs Lua as much as ten completions.
+# What it costs Lua to settle a job with facts, and one that failed, in bytes of result.
+_FACTS_COST, _VERDICT_COST = 4096, 8192
 _OUTCOME_WAIT = 0.003
 _NOTE_WAIT = 0.1
 _GIVE_BACK_AFTER = 0.08
@@ -35,6 +41,10 @@ _MOST_UNREPORTED = 16
 
 class LeaseLost(Exception):
     """The lease was revoked, so this process's jobs may be running elsewhere."""
+
+
+class _NothingOwed(Exception):
+    """Redis is away, and this process is ending with no job in hand."""
 
 
 class Dispatcher:
@@ -49,7 +59,8 @@ class Dispatcher:
         self._pace = Pace(config.concurrency)
         self._outage = Outage("dispatcher")
         self._cells = list(range(board.cell_count))
-        self._held = self._taken = 0
+        self._held: set[Run] = set()
+        self._taken = 0
         # What the last trip said: work is ready, and it may not be claimed ahead.
         self._more, self._exact = True, False
         self._news = False
@@ -60,6 +71,11 @@ class Dispatcher:
         self.draining = False
 
     def run(self) -> None:
+        # The supervisor hands back whatever an unanswered trip may have claimed.
+        with suppress(_NothingOwed):
+            self._dispatch()
+
+    def _dispatch(self) -> None:
         while True:
             now = self._fields[Field.DISPATCHED] = monotonic()
             if self.draining:
@@ -130,12 +146,12 @@ class Dispatcher:
     def _take_ended(self) -> list[Run]:
         """As many ended runs as one script should settle."""
         waiting, ended = self.slots.ended, []
-        size = judged = 0
+        cost = 0
         for _ in range(min(len(waiting), 2 * _MOST_PER_TRIP)):
             ended.append(run := waiting.popleft())
-            if run.result or (run.verdict and run.verdict is not RETURNED):
-                size, judged = size + len(run.result or ""), judged + (run.verdict is not None)
-                if size >= CHUNK_BYTES or judged >= _MOST_JUDGED_PER_TRIP:
+            if run.result or run.verdict or run.facts is not NO_FACTS:
+                cost += _cost_to_settle(run)
+                if cost >= CHUNK_BYTES:
                     break
         return ended
 
@@ -151,7 +167,9 @@ class Dispatcher:
         fields[Field.IDLE], began = False, monotonic()
         trip, self.waker.answer = self.waker.answer, None
         if trip is None or trip.number != self.lease.trips:
-            trip = self._until_it_arrives(errand)
+            trip = self._persistently(errand.run)
+        if trip is None:
+            raise LeaseLost
         fields[Field.LEASED] = True
 
         self._cells += [run.cell for run in ended]
@@ -163,8 +181,9 @@ class Dispatcher:
 
         now = self._last_trip = monotonic()
         self._taken += len(runs)
-        self._held += len(runs) - len(ended)
-        fields[Field.TAKEN], fields[Field.HELD] = self._taken, self._held
+        self._held.difference_update(ended)
+        self._held.update(runs)
+        fields[Field.TAKEN], fields[Field.HELD] = self._taken, len(self._held)
         self._news, self._more = False, trip.more
         if runs or trip.exact:
             self._exact = trip.exact
@@ -173,20 +192,38 @@ class Dispatcher:
         ran = [run.ended - run.started for run in ended if run.verdict is not RETURNED]
         self._pace.record(now, len(ran), sum(ran), now - began)
         self._reporter.submit(ended, trip)
-        if self._alone and not (self._held or self._more):
+        if trip.rewound:
+            self._catch_up()
+        elif self._alone and not (self._held or self._more):
             self.draining = True
 
-    def _until_it_arrives(self, errand: Errand) -> Trip:
+    def _catch_up(self) -> None:
+        strays = self._persistently(lambda: self.lease.disown_strays(self._held))
+        logger.warning("Redis has lost its latest writes. %d finished jobs run again.", strays)
+        self._news = True
+
+    def _persistently(self, request: Callable[[], T]) -> T:
         """Running jobs go on through an outage, and their outcomes wait here."""
         while True:
             try:
-                trip = errand.run()
+                answer = request()
             except (StoreError, ConfigurationError) as error:
                 self._outage.failed(error)
+                if self.draining and not self._held and not self._reporter.behind:
+                    raise _NothingOwed from None
                 self._fields[Field.DISPATCHED] = monotonic()
                 time.sleep(0.1)
             else:
-                if trip is None:
-                    raise LeaseLost
                 self._outage.succeeded()
-                return trip
+                return answer
+
+
+def _cost_to_settle(run: Run) -> int:
+    if run.verdict is None:
+        return len(run.result or "") + (0 if run.facts is NO_FACTS else _FACTS_COST)
+    if run.verdict is RETURNED:
+        return 0  # They go back in one trip, or they would lose their order.
+    error = run.verdict.error
+    size = len(error.message) + len(error.sealed or error.traceback) if error else 0
+    # Adding an error rewrites the up to eight that the job keeps.
+    return _VERDICT_COST + size * min(run.retries + 1, 8)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from relay.run import Claim, Run
+from relay.store import work
 from relay.store.formats import Facts, Record
-from relay.store.work import Errand, Note, Trip
+from relay.store.work import Errand, Note, Outcome, Trip
 from relay.worker.attempt import UNREADABLE
 from relay.worker.config import WorkerConfig
 from relay.worker.grouping import outcomes_of
@@ -46,6 +47,8 @@ class Lease:
         self._alone = alone
         self._on_note = on_note
         self._turn = 0
+        self._last_token: str | None = None
+        self._strays: list[Outcome] = []
 
     def note(self, run: Run) -> None:
         first = not self.noted
@@ -58,12 +61,13 @@ class Lease:
         self.trips += 1
         self._turn += room > 0
         noted = [self.noted.pop(job_id) for job_id in list(self.noted)]
+        strays, self._strays = self._strays, []
         return Errand(
             self.engine.store,
             self.id,
             self.trips,
             notes=[Note(r.id, r.queue, r.claim.token, r.progress, r.cursor) for r in noted],
-            outcomes=outcomes_of(ended),
+            outcomes=outcomes_of(ended) + strays,
             room=room,
             free=free,
             turn=self._turn,
@@ -71,7 +75,21 @@ class Lease:
             strict=self._config.strict,
             alone=self._alone,
             woken=woken,
+            after=self._last_token,
         )
+
+    def disown_strays(self, in_hand: Iterable[Run]) -> int:
+        """After a rewound trip, Redis counts jobs as this lease's whose outcomes it has lost.
+
+        They go back with the next trip, so that losing that too is noticed in the same way.
+        """
+        known = {(run.claim.token, run.id) for run in in_hand}
+        self._strays = [
+            Outcome("returned", holding.queue, holding.token, [holding.id])
+            for holding in reversed(work.holdings(self.engine.store, self.id))
+            if (holding.token, holding.id) not in known
+        ]
+        return len(self._strays)
 
     def _set_clock(self, now: int) -> None:
         # A reply's time is old by however long it took to be read. So the highest offset is the
@@ -82,6 +100,7 @@ class Lease:
 
     def runs_of(self, trip: Trip, cells: Iterable[int] = repeat(0)) -> list[Run]:
         self._set_clock(trip.now)
+        self._last_token = trip.token
         runs: list[Run] = []
         received, unused_cells = time.monotonic(), iter(cells)
         for (queue, ids, facts), stored in zip(trip.groups, trip.records, strict=True):

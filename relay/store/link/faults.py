@@ -43,7 +43,7 @@ def interpret(address: Address, reply: Exception) -> Exception:
     if code == "OOM":
         return RedisFull(
             f"Redis at {address} is at its memory limit. "
-            "Let workers drain the queues, or raise maxmemory."
+            "Let workers drain the queues, raise maxmemory, or lower the setting retention."
         )
     if code in ("NOAUTH", "WRONGPASS"):
         fault = "needs a password" if code == "NOAUTH" else "refused the user name or password"

@@ -45,15 +45,16 @@ end
 
 -- Returns nothing, or why the job was not stored and the id that stands in its way.
 function admit_with_facts(job, record, id_seen)
-  if id_seen then
+  -- A chosen id, which has a nonce, may also come twice in this very call.
+  if id_seen or job.nonce then
     local state, other = find_job(job.id)
     -- A generated id, or a chosen one with the same nonce, means this is a resend.
     if state then return other.nonce ~= job.nonce and 'conflict' or nil, job.id end
     if other then erase_finished(other) end
   end
-  if job.delay then job.due = now + job.delay end
-  if job.deadline_in then job.deadline = now + job.deadline_in end
-  if job.expires_in then job.expires = now + job.expires_in end
+  job.due = storable_time(job.delay and now + job.delay or job.due)
+  job.deadline = storable_time(job.deadline_in and now + job.deadline_in or job.deadline)
+  job.expires = storable_time(job.expires_in and now + job.expires_in or job.expires)
   job.delay, job.deadline_in, job.expires_in = nil, nil, nil
 
   local holder = job.lock and lock_holder(job)

@@ -152,8 +152,9 @@ end
 function claim_suspect(haul, queue)
   local id = ranked(prefix .. 'suspects:' .. queue, 0)
   if not id then return end
-  leave_suspects({id = id, queue = queue})
-  consider(haul, call('HGET', prefix .. 'facts', id), true)
+  if consider(haul, call('HGET', prefix .. 'facts', id), true) then
+    leave_suspects({id = id, queue = queue})
+  end
 end
 
 -- The served, unpaused queues named in a set; in the order of `served`, if there is one.

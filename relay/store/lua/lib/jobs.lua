@@ -53,13 +53,24 @@ end
 
 -- `entry` is one line of JSON. A job keeps its first error and the latest seven.
 function add_error(job, entry)
-  local entries = {}
-  for line in string.gmatch(call('HGET', prefix .. 'errors', job.id) or '', '[^\n]+') do
-    table.insert(entries, line)
+  local earlier = call('HGET', prefix .. 'errors', job.id)
+  local text, breaks = earlier and earlier .. '\n' .. entry or entry, {}
+  -- A plain search, as a pattern takes a millisecond over eight tracebacks.
+  repeat
+    local found = string.find(text, '\n', (breaks[#breaks] or 0) + 1, true)
+    breaks[#breaks + 1] = found
+  until not found
+  if #breaks >= 8 then text = string.sub(text, 1, breaks[1]) .. string.sub(text, breaks[2] + 1) end
+  call('HSET', prefix .. 'errors', job.id, text)
+end
+
+-- Whether this script may still erase the job. Freeing memory takes time too.
+function may_erase(id)
+  if (memo.erased_bytes or 0) > 16 * 1048576 then return false end
+  for _, hash in ipairs({'jobs', 'outcomes', 'errors'}) do
+    memo.erased_bytes = (memo.erased_bytes or 0) + call('HSTRLEN', prefix .. hash, id)
   end
-  table.insert(entries, entry)
-  if #entries > 8 then table.remove(entries, 2) end
-  call('HSET', prefix .. 'errors', job.id, table.concat(entries, '\n'))
+  return true
 end
 
 function erase_jobs(ids)

@@ -2,5 +2,5 @@
 
 function lease_is_good(lease)
   return call('ZSCORE', prefix .. 'leases', lease)
-    and call('SISMEMBER', prefix .. 'leases:revoked', lease) == 0
+    and call('HEXISTS', prefix .. 'leases:revoked', lease) == 0
 end

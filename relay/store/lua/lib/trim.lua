@@ -5,6 +5,12 @@
 function trim_index(trims, index, horizon, limit)
   local ids = call('ZRANGEBYSCORE', prefix .. index, '-inf', horizon, 'LIMIT', 0, limit)
   local kind, queue = string.match(index, '^(%a+):(.*)$')
+  for i = kind == 'valueless' and #ids + 1 or 1, #ids do
+    if not may_erase(ids[i]) then
+      ids = {unpack(ids, 1, i - 1)}
+      break
+    end
+  end
   if #ids > 0 then
     call('ZREMRANGEBYRANK', prefix .. index, 0, #ids - 1)
     erase_jobs(ids)

@@ -4,6 +4,7 @@ allow_when_full()
 local act = ({run = run_job, cancel = cancel_job, delete = delete_job})[request.action]
 local results, bytes = {}, 0
 for i, id in ipairs(request.ids) do
+  if request.action == 'delete' and not may_erase(id) then break end
   local state, job, outcome = find_job(id)
   local task = outcome and string.match(outcome, '^%["completed",[^,]*,%d+,%d+,"([^"]+)"')
     or job and job.task

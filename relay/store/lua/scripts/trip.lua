@@ -1,5 +1,6 @@
 -- A dispatcher's round trip: settle what has finished, then claim.
--- request: lease, lease_ms, number, notes, outcomes, room, free, turn, served, weights, alone, woken
+-- request: lease, lease_ms, number, after (the last trip's token), notes, outcomes, room, free,
+-- turn, served, weights, alone, woken
 allow_when_full()
 local lease = request.lease
 local stored = call('HGET', prefix .. 'trips', lease)
@@ -47,6 +48,7 @@ else
     number = request.number, token = haul.token, groups = haul.groups, exact = haul.exact,
     more = #left > 0 or exists(prefix .. 'batches:busy'),
     surprises = memo.surprises, ended = memo.ended,
+    rewound = (trip and trip.token or nil) ~= request.after or nil,
   }
   packed = cmsgpack.pack(trip)
   call('HSET', prefix .. 'trips', lease, packed)
