@@ -14,7 +14,8 @@ from relay.errors import ConfigurationError
 from relay.worker import logs
 from relay.worker.child import run_child, take_assignment
 from relay.worker.config import WorkerConfig
-from relay.worker.reload import UNDER_RELOADER, run_with_reloader
+from relay.worker.reload import UNDER_RELOADER, run_with_reloader, stop_with_reloader
+from relay.worker.signals import on_stop_signal
 from relay.worker.supervisor import Supervisor
 
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
@@ -80,6 +81,11 @@ def worker(
 ) -> None:
     """Run jobs."""
     assignment = take_assignment()
+    if assignment is None:
+        # Nothing is claimed yet. Without a handler, a container's first process ignores signals.
+        on_stop_signal(lambda: os._exit(0))
+        if UNDER_RELOADER in os.environ:
+            stop_with_reloader()
     if strict and not queues:
         raise ConfigurationError("--strict needs the queues in order: add -Q first,second.")
     config = WorkerConfig(

@@ -63,14 +63,12 @@ async def async_attempt(engine: Engine, task: Task[..., Any], run: Run) -> BaseE
 
 
 def time_limit(task: Task[..., Any] | None, run: Run) -> float:
-    """When the run must have ended, on the monotonic clock."""
+    """When the run's timeout ends, on the monotonic clock."""
     if task is None:
         return math.inf
     timeout = option(task, run, "timeout") if run.record.extras else task.job_options.timeout
     limit: float = run.started + (timeout or math.inf)
-    if run.facts.deadline is None:
-        return limit
-    return min(limit, (run.facts.deadline - run.claim.owner.clock_offset) / 1000)
+    return limit
 
 
 def _prepare(engine: Engine, task: Task[..., Any] | None, run: Run) -> Task[..., Any]:

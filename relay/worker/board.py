@@ -12,15 +12,19 @@ import mmap
 import os
 import struct
 import tempfile
-from typing import NamedTuple
+from math import inf
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from relay.run import Run
 
 # Cells beyond one for each slot: for jobs that are claimed ahead, or finished and not yet settled.
 SPARE_CELLS = 2048
 
 _CELL_BYTES = 256
 _CELL_WORDS = _CELL_BYTES // 8
-# Time limit (0 once the run has ended), start, trip, job id. Then the supervisor's two words.
-_ENTRY = struct.Struct("=ddd216p")
+# An `Entry` less its cell; the limit is 0 once the run has ended. Then the supervisor's two words.
+_ENTRY = struct.Struct("=ddddI204p")
 _ORDER = struct.Struct("=dd")
 
 
@@ -38,6 +42,11 @@ class Field(enum.IntEnum):
     # Written by the supervisor.
     DRAIN = 9  # One of `Drain`.
     FENCE = 10  # Jobs of this trip and earlier ones must not start.
+    # Written by the child.
+    FINISHED = 11  # When it had settled its last job, and had only exit hooks left to run.
+    LOOP_THREAD = 12  # The kernel's number for the event loop's thread.
+    STEP_BEGAN = 13  # When the event loop began what it is running; 0 between steps.
+    STEP_CELL = 14  # The job that the step belongs to, or -1.
 
 
 class Drain(enum.IntEnum):
@@ -54,10 +63,16 @@ class Stop(enum.IntFlag):
 
 class Entry(NamedTuple):
     cell: int
-    limit: float
+    limit: float  # When its timeout ends.
+    deadline: float
     started: float
     trip: int
+    thread: int  # As the kernel numbers it.
     id: str
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.trip, self.id
 
 
 class Board:
@@ -80,13 +95,16 @@ class Board:
     def close(self) -> None:
         os.close(self.descriptor)
 
-    def begin(self, cell: int, limit: float, started: float, trip: int, job_id: str) -> bool:
+    def begin(self, run: Run, limit: float, thread: int) -> bool:
         """Record a start. False if the job is fenced off, and so must not run.
 
         The child writes, then reads the fence; the supervisor fences, then reads the cells. So
         a job that the supervisor does not see started never starts.
         """
-        _ENTRY.pack_into(self._cells, cell * _CELL_BYTES, limit, started, trip, job_id.encode())
+        trip, deadline, job_id = run.claim.trip, run.facts.deadline, run.id.encode()
+        end = inf if deadline is None else (deadline - run.claim.owner.clock_offset) / 1000
+        offset = run.cell * _CELL_BYTES
+        _ENTRY.pack_into(self._cells, offset, limit, end, run.started, trip, thread, job_id)
         return trip > self.fields[10]  # Field.FENCE, whose lookup would double this call's cost.
 
     def end(self, cell: int) -> None:
@@ -94,16 +112,19 @@ class Board:
 
     def running(self) -> list[Entry]:
         entries = (self._entry(cell) for cell, limit in enumerate(self._limits) if limit)
-        return [entry for entry in entries if entry.limit]
+        # A write begins by zeroing the cell, and a read can meet it halfway.
+        return [entry for entry in entries if entry.limit and entry.deadline]
 
     def begun(self) -> set[tuple[int, str]]:
         """The trip and id of every started job that is not settled, and of some that are."""
-        return {(entry.trip, entry.id) for entry in map(self._entry, range(self.cell_count))}
+        return {entry.key for entry in map(self._entry, range(self.cell_count))}
 
     def _entry(self, cell: int) -> Entry:
-        limit, started, trip, job_id = _ENTRY.unpack_from(self._cells, cell * _CELL_BYTES)
-        # A read can meet a write halfway. The job is then too young for any order to concern it.
-        return Entry(cell, limit, started, int(trip), job_id.decode(errors="replace"))
+        offset = cell * _CELL_BYTES
+        limit, deadline, started, trip, thread, job_id = _ENTRY.unpack_from(self._cells, offset)
+        return Entry(
+            cell, limit, deadline, started, int(trip), thread, job_id.decode(errors="replace")
+        )
 
     def order(self, entry: Entry, stop: Stop) -> None:
         _ORDER.pack_into(self._cells, entry.cell * _CELL_BYTES + _ENTRY.size, stop, entry.trip)

@@ -17,6 +17,7 @@ from relay.worker.board import Board, Drain, Field, Stop
 from relay.worker.config import WorkerConfig
 from relay.worker.dispatcher import Dispatcher, LeaseLost
 from relay.worker.logs import logger
+from relay.worker.signals import on_stop_signal, restore_stop_signals
 from relay.worker.threads import start_vital
 
 if TYPE_CHECKING:
@@ -48,20 +49,24 @@ def run_child(engine: Engine, config: WorkerConfig, assignment: Assignment) -> N
     engine.codec  # noqa: B018  A broken plugin ends the start, instead of failing every job.
     engine.plugins.hook.relay_process_start(engine=engine)
     dispatcher = Dispatcher(engine, config, board, assignment.lease, assignment.alone)
-    _retire_on_sigterm(dispatcher)
+    # systemd signals every process of a service at once, and running jobs must survive that.
+    on_stop_signal(dispatcher.retire)
+    os.register_at_fork(after_in_child=lambda: _become_a_fork(dispatcher))
+    if (limit := config.max_memory) is not None:
+        dispatcher.slots.after_run = lambda: _retire_if_larger(dispatcher, limit)
     # The app lives as long as the process; collections need not walk it again and again.
     gc.freeze()
     board.fields[Field.PULSE] = board.fields[Field.DISPATCHED] = time.monotonic()
     board.fields[Field.STARTED] = True
-    start_vital("orders", lambda: _obey(dispatcher, board, config))
+    start_vital("orders", lambda: _obey(dispatcher, board))
     try:
         dispatcher.run()
     except LeaseLost:
         _exit_now("This process lost its lease, so it abandons its jobs to their new owners.")
     except BaseException:
         _exit_now("The dispatcher died.", with_traceback=True)
+    board.fields[Field.HELD], board.fields[Field.FINISHED] = 0, time.monotonic()
     engine.plugins.notify("relay_process_stop", engine=engine)
-    board.fields[Field.HELD] = 0
     sys.exit(0)
 
 
@@ -72,23 +77,20 @@ def _exit_now(reason: str, *, with_traceback: bool = False) -> NoReturn:
     os._exit(70)
 
 
-def _retire_on_sigterm(dispatcher: Dispatcher) -> None:
-    """systemd signals every process of a service at once, and running jobs must survive that."""
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: dispatcher.retire())
-    # A handler's process pool ends its processes with SIGTERM.
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+def _become_a_fork(dispatcher: Dispatcher) -> None:
+    restore_stop_signals()  # A handler's process pool ends its processes with SIGTERM.
+    dispatcher.slots.forked = logger.disabled = True
 
 
-def _obey(dispatcher: Dispatcher, board: Board, config: WorkerConfig) -> None:
+def _obey(dispatcher: Dispatcher, board: Board) -> None:
     interrupted: set[tuple[int, int]] = set()
     while True:
         board.fields[Field.PULSE] = time.monotonic()
         drain = board.fields[Field.DRAIN]
         dispatcher.lease.stopping = drain == Drain.SHUT_DOWN
-        if not dispatcher.draining and (drain or _over_memory(config, board)):
+        if drain and not dispatcher.draining:
             dispatcher.retire()
-        for slot in dispatcher.slots.all:
+        for slot in () if board.fields[Field.IDLE] else dispatcher.slots.all:
             if (run := slot.run) is None or not (
                 order := board.order_for(run.cell, run.claim.trip)
             ):
@@ -102,9 +104,8 @@ def _obey(dispatcher: Dispatcher, board: Board, config: WorkerConfig) -> None:
         time.sleep(_OBEY_EVERY)
 
 
-def _over_memory(config: WorkerConfig, board: Board) -> bool:
-    """By the peak, which the kernel keeps. A process runs at least one job, whatever the limit."""
-    if config.max_memory is None or board.fields[Field.TAKEN] == board.fields[Field.HELD]:
-        return False
+def _retire_if_larger(dispatcher: Dispatcher, limit: int) -> None:
+    """By the peak, which the kernel keeps."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak * (1 if sys.platform == "darwin" else 1024) > config.max_memory
+    if peak * (1 if sys.platform == "darwin" else 1024) > limit:
+        dispatcher.retire()

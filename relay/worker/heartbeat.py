@@ -55,13 +55,17 @@ class Heartbeat:
         self._in_touch_since, self._last_answer = math.inf, -math.inf
         self._hurry, self._beating = threading.Event(), threading.Lock()
         self._left = False
+        self.tried_at = monotonic()
+        lease = engine.settings.lease
+        self._interval = min(_INTERVAL, lease / 4)
+        # A shorter silence cannot have cost a live worker its lease.
+        self._outage_after = max(lease / 2 - _INTERVAL - _PATIENCE, 2 * self._interval)
         engine.store.vet()
         self.pulse = self.beat(patience=4.5)
 
     def run(self) -> None:
-        interval = min(_INTERVAL, self._engine.settings.lease / 4)
         while not self._left:
-            self._hurry.wait(interval)
+            self._hurry.wait(self._interval)
             self._hurry.clear()
             self.try_beat()
 
@@ -72,11 +76,11 @@ class Heartbeat:
         with self._beating:
             if self._left:
                 return None
+            self.tried_at = monotonic()
             try:
                 self.pulse = self.beat(_PATIENCE)
             except (StoreError, ConfigurationError) as error:
                 self.outage.failed(error)
-                self._in_touch_since = math.inf
                 return None
             self.outage.succeeded()
             return self.pulse
@@ -93,7 +97,7 @@ class Heartbeat:
             patience=patience,
         )
         now = monotonic()
-        if now - self._last_answer > _INTERVAL + 0.5:
+        if now - self._last_answer > self._outage_after:
             self._in_touch_since = math.inf
         self._in_touch_since, self._last_answer = min(self._in_touch_since, now), now
         self.recovery.clock_offset = pulse.now - now * 1000

@@ -6,7 +6,6 @@ import math
 import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
@@ -16,6 +15,8 @@ import msgspec
 from relay.text import printable
 from relay.worker.board import Board, Drain, Entry, Field, Stop
 from relay.worker.child import ASSIGNMENT, Assignment
+from relay.worker.command import run_again
+from relay.worker.delays import Delays
 from relay.worker.logs import logger
 
 # Leads the child's process group and waits on a pipe that only the supervisor holds open. So
@@ -28,6 +29,9 @@ _FROZEN_AFTER = 0.5
 _FROZEN_KILL_AFTER = 3.0
 # A dispatcher goes round its loop every few seconds, in an outage too.
 _STUCK_AFTER = 30.0
+_START_WITHIN = 120.0
+# Error trackers take up to 2 s to flush.
+_EXIT_WITHIN = 3.0
 
 
 @dataclass(slots=True)
@@ -48,18 +52,23 @@ class Process:
         # Whether the supervisor ended it; then no job is to blame.
         self.killed = False
         self.interrupted_at = math.inf
+        # How long its dispatcher has stood still with no job to blame.
+        self.stalled = 0.0
+        self._dispatched = 0.0
+        self._looked_at = self._busy_at = self.born
         self._fence_again = 0.0
         self._watchdog = subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0)
         assignment = Assignment(lease, self.board.descriptor, alone)
-        self._child = subprocess.Popen(
-            [sys.executable, *sys.orig_argv[1:]],
+        self._child = run_again(
+            {ASSIGNMENT: msgspec.json.encode(assignment).decode()},
             stdin=subprocess.DEVNULL,
-            env=os.environ | {ASSIGNMENT: msgspec.json.encode(assignment).decode()},
-            pass_fds=[self.board.descriptor],
-            process_group=self._watchdog.pid,
+            group=self._watchdog.pid,
+            descriptors=[self.board.descriptor],
         )
         self.board.close()
         self.pid = self._child.pid
+        self.pids = self.pid, self._watchdog.pid
+        self._delays = Delays(self.board, self.pid)
 
     def __getitem__(self, field: Field) -> float:
         return self.board.fields[field]
@@ -76,7 +85,6 @@ class Process:
         self._kill_group()
 
     def _kill_group(self) -> None:
-        # The watchdog is not yet reaped, so the group's id cannot have gone to someone else.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._watchdog.pid, signal.SIGKILL)
         self._child.kill()  # A handler may have moved it out of the group.
@@ -87,15 +95,33 @@ class Process:
         if status is not None:
             self._kill_group()
             self._watchdog.communicate()
+        elif self[Field.STARTED] and self._watchdog.poll() is not None:
+            self.drain(Drain.RETIRE)  # Nothing would end it if the supervisor were killed.
         return status
 
     def frozen_for(self, now: float) -> float:
         """How long something has held its GIL."""
         return now - self[Field.PULSE] if self[Field.STARTED] else 0.0
 
-    def stuck(self, now: float) -> bool:
-        """Whether its dispatcher has stopped, although other threads run."""
-        return self[Field.PULSE] - self[Field.DISPATCHED] > _STUCK_AFTER > self.frozen_for(now)
+    def fault(self, now: float) -> str | None:
+        """Why it is of no more use, if so."""
+        if self.lease_lost:
+            return "has lost its lease"
+        if not self[Field.STARTED]:
+            late = now - self.born > _START_WITHIN
+            return f"has not loaded the app in {_START_WITHIN:g} s" if late else None
+        if finished := self[Field.FINISHED]:
+            late = now - finished > _EXIT_WITHIN
+            return "is kept from exiting by a thread or an exit hook" if late else None
+        return "has stopped dispatching" if self.stalled > _STUCK_AFTER else None
+
+    def _note_progress(self, now: float, running: list[Entry]) -> None:
+        """Counted look by look, so that time in which both processes were paused is left out."""
+        if self[Field.DISPATCHED] != self._dispatched or not self[Field.STARTED]:
+            self._dispatched, self.stalled = self[Field.DISPATCHED], 0.0
+        elif not running or self.frozen_for(now) < _FROZEN_AFTER:
+            self.stalled += min(now - self._looked_at, _FROZEN_AFTER)
+        self._looked_at = now
 
     def fence_if_frozen(self, now: float) -> int | None:
         """Bar a frozen child from the jobs it has not started. Returns the last trip barred."""
@@ -114,23 +140,24 @@ class Process:
     def enforce(self, now: float, grace: float) -> None:
         """Stop runs that are over their limit or cancelled, by ever harder means."""
         running = self.board.running() if not self[Field.IDLE] else []
+        self._note_progress(now, running)
         for entry in running:
             if entry.id in self.cancelled:
                 self._stop(entry, Stop.CANCEL, now)
-            elif now >= entry.limit:
-                self._stop(entry, Stop.TIMEOUT, now)
-        still = [self.stopping[e.trip, e.id] for e in running if (e.trip, e.id) in self.stopping]
+        for entry in self._delays.overdue(running, now):
+            self._stop(entry, Stop.TIMEOUT, now)
+        still = [self.stopping[entry.key] for entry in running if entry.key in self.stopping]
         for stopping in still:
             if now - stopping.since >= _INTERRUPT_AFTER and Stop.INTERRUPT not in stopping.order:
                 self._interrupt(stopping, now)
         if self.interrupted_at == math.inf:
-            self.stopping = {(s.entry.trip, s.entry.id): s for s in still}
+            self.stopping = {stopping.entry.key: stopping for stopping in still}
         elif self._must_die(now, grace, running, still):
             self.kill()
 
     def _stop(self, entry: Entry, order: Stop, now: float) -> None:
-        if (entry.trip, entry.id) not in self.stopping:
-            self.stopping[entry.trip, entry.id] = Stopping(entry, order, now)
+        if entry.key not in self.stopping:
+            self.stopping[entry.key] = Stopping(entry, order, now)
             self.board.order(entry, order)
 
     def _interrupt(self, stopping: Stopping, now: float) -> None:
@@ -149,11 +176,27 @@ class Process:
     def _must_die(
         self, now: float, grace: float, running: list[Entry], still: list[Stopping]
     ) -> bool:
-        if self.killed or (running and not still):
+        if self.killed:
             return False
+        if running:
+            self._busy_at = now
+        if not still:
+            # It is settling its last jobs, unless the interruption left a lock held.
+            return now - self._busy_at >= max(grace, _EXIT_WITHIN)
         if now - self.interrupted_at >= max(grace, _KILL_AFTER):
             return True
-        if not still or now - max(stopping.since for stopping in still) < _KILL_AFTER:
+        if now - max(stopping.since for stopping in still) < _KILL_AFTER:
             return False
-        neighbours_settled = self[Field.HELD] <= len(still)
-        return neighbours_settled or self.frozen_for(now) >= _FROZEN_KILL_AFTER
+        # The count is written just after jobs start, which one that takes the GIL can prevent.
+        neighbours = max(self[Field.HELD], len(running)) - len(still)
+        return (
+            neighbours <= self._stuck_on_the_loop(now, running, still)
+            or self.frozen_for(now) >= _FROZEN_KILL_AFTER
+        )
+
+    def _stuck_on_the_loop(self, now: float, running: list[Entry], still: list[Stopping]) -> int:
+        """How many neighbours cannot finish, because a stopped job blocks their event loop."""
+        stopped, began = {stopping.entry.cell for stopping in still}, self[Field.STEP_BEGAN]
+        if not began or now - began < _FROZEN_KILL_AFTER or self[Field.STEP_CELL] not in stopped:
+            return 0
+        return sum(e.thread == self[Field.LOOP_THREAD] and e.cell not in stopped for e in running)

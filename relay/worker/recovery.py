@@ -35,12 +35,16 @@ class Recovery:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.clock_offset = 0.0
+        # Revoking renews a lease, so a recovery that an outage cut short must not ask again.
+        self._revoked: dict[str, str] = {}
 
     def expired(self, lease: str) -> None:
         """For a silent worker. Which jobs had started is unknown, so all count a crash."""
         store = self._engine.store
-        if (how := work.revoke(store, lease, only_if_expired=True)) is None:
+        how = self._revoked.get(lease) or work.revoke(store, lease, only_if_expired=True)
+        if how is None:
             return
+        self._revoked[lease] = how
         if held := work.holdings(store, lease):
             logger.warning("Taking back %d jobs from the lost worker %s.", len(held), lease)
         if how == "stopping":
@@ -48,12 +52,13 @@ class Recovery:
         else:
             self._crash(lease, held, "stopped renewing its lease")
         work.close_lease(store, lease)
+        del self._revoked[lease]
 
     def dead(self, process: Process, status: int, *, shutting_down: bool) -> None:
         store, lease = self._engine.store, process.lease
         if work.revoke(store, lease, only_if_expired=False) is None:
             return
-        running = {(entry.trip, entry.id): entry for entry in process.board.running()}
+        running = {entry.key for entry in process.board.running()}
         innocent, crashed = [], []
         for holding in work.holdings(store, lease):
             key = holding.trip, holding.id

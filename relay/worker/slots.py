@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import contextvars
 import ctypes
+import os
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from queue import SimpleQueue
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from relay.run import Run
 from relay.worker.attempt import async_attempt, attempt, time_limit
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from relay.engine import Engine
     from relay.task import Task
+    from relay.worker.loop import Loop
 
 
 class Slot:
@@ -50,6 +51,10 @@ class Slots:
         self._for_threads: SimpleQueue[Slot] = SimpleQueue()
         # One entry for each thread that no slot is on its way to.
         self._spare_threads: deque[None] = deque()
+        # Called after each run, before its slot is free again.
+        self.after_run: Callable[[], None] | None = None
+        # True in a copy of this process that a handler has forked.
+        self.forked = False
 
     @property
     def free(self) -> int:
@@ -73,7 +78,9 @@ class Slots:
         # A handler may have imported more tasks since the start.
         return self._tasks.get(run.record.task) or self._engine.tasks.get(run.record.task)
 
-    def _next(self, slot: Slot, is_async: bool) -> tuple[Run, Task[..., Any] | None] | None:
+    def _next(
+        self, slot: Slot, is_async: bool, native_thread: int
+    ) -> tuple[Run, Task[..., Any] | None] | None:
         """Begin the slot's next job. None if the slot has gone idle, or to the other kind."""
         while True:
             try:
@@ -87,9 +94,7 @@ class Slots:
                 self._move_to_thread(slot) if is_async else self._move_to_loop([slot])
                 return None
             run.started, slot.run = monotonic(), run
-            if self._board.begin(
-                run.cell, time_limit(task, run), run.started, run.claim.trip, run.id
-            ):
+            if self._board.begin(run, time_limit(task, run), native_thread):
                 return run, task
             run.verdict = RETURNED
             self._end(slot, run)
@@ -97,6 +102,8 @@ class Slots:
     def _end(self, slot: Slot, run: Run) -> None:
         run.ended = monotonic()
         self._board.end(run.cell)
+        if self.after_run is not None:
+            self.after_run()
         self.ended.append(run)
         slot.run = None
 
@@ -114,14 +121,17 @@ class Slots:
         self._for_threads.put(slot)
 
     def _serve_in_thread(self) -> None:
-        engine, thread = self._engine, threading.get_ident()
+        engine, thread, native = self._engine, threading.get_ident(), threading.get_native_id()
         while True:
             slot = self._for_threads.get()
             slot.thread, slot.asyncio_task = thread, None
             try:
-                while begun := self._next(slot, False):
+                while begun := self._next(slot, False, native):
                     run, task = begun
-                    attempt(engine, task, run)
+                    error = attempt(engine, task, run)
+                    if self.forked:
+                        _end_fork(error)
+                    error = None  # Its traceback would keep the handler's variables alive.
                     self._end(slot, run)
             except Interrupted as late:
                 # It landed just outside the handler. This process runs nothing more.
@@ -133,11 +143,11 @@ class Slots:
             self._spare_threads.append(None)
 
     @cached_property
-    def _loop(self) -> asyncio.AbstractEventLoop:
-        import asyncio
+    def _loop(self) -> Loop:
+        from relay.worker.loop import Loop
 
-        loop = asyncio.new_event_loop()
-        self._loop_thread = start_vital("asyncio", lambda: _run_for_ever(loop)).ident or 0
+        loop = Loop(self._board)
+        start_vital("asyncio", loop.serve)
         return loop
 
     def _move_to_loop(self, slots: list[Slot]) -> None:
@@ -154,8 +164,13 @@ class Slots:
             )
 
     async def _serve_on_loop(self, slot: Slot) -> None:
-        if (begun := self._next(slot, True)) and begun[1] is not None:
-            await async_attempt(self._engine, begun[1], begun[0])
+        loop = self._loop
+        if (begun := self._next(slot, True, loop.native_thread)) and begun[1] is not None:
+            loop.step_belongs_to(begun[0].cell)
+            error = await async_attempt(self._engine, begun[1], begun[0])
+            if self.forked:
+                _end_fork(error)
+            error = None
             self._end(slot, begun[0])
             self._spawn(slot) if self.backlog else self._release(slot)
 
@@ -169,12 +184,10 @@ class Slots:
         """Raise in a run's thread. The backlog is fenced off by now, so no later job is hit."""
         thread = slot.thread
         if slot.asyncio_task is not None:
-            import asyncio
-
-            if asyncio.current_task(self._loop) is not slot.asyncio_task:
+            if not self._loop.is_running_code_of(run.cell):
                 # It is suspended, so it swallowed the cancellation. Only a kill will end it.
                 return
-            thread = self._loop_thread
+            thread = self._loop.thread
         if slot.run is run:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread), ctypes.py_object(Interrupted)
@@ -184,8 +197,7 @@ class Slots:
 _starting_loop = threading.Lock()
 
 
-def _run_for_ever(loop: asyncio.AbstractEventLoop) -> None:
-    while True:
-        # asyncio lets these out of the loop when a task that a handler spawned raises one.
-        with suppress(SystemExit, KeyboardInterrupt, Interrupted):
-            loop.run_forever()
+def _end_fork(error: BaseException | None) -> NoReturn:
+    """A fork that leaves its handler must not go on to settle or run its parent's jobs."""
+    code = error.code if isinstance(error, SystemExit) else error
+    os._exit(code if isinstance(code, int) else int(code is not None))

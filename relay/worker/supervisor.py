@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-import signal
+import os
 import time
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -16,7 +17,9 @@ from relay.worker.heartbeat import Heartbeat
 from relay.worker.logs import logger
 from relay.worker.process import Process
 from relay.worker.recovery import ending
+from relay.worker.signals import on_stop_signal
 from relay.worker.threads import start_vital
+from relay.worker.vitals import Condition, VitalsFile
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -26,6 +29,10 @@ _TICK = 0.05
 _MOST_ALONE = 4
 # For handlers that heed `current_job.cancelled`, before their process is killed at shutdown.
 _LAST_WORDS = 0.5
+# One kill of a loading child may be chance. This many in a row are the app's doing.
+_MOST_FAILED_STARTS = 5
+# A working dispatcher and heartbeat each come round within about 5 s, in an outage too.
+_UNHEALTHY_AFTER = 15.0
 
 
 class Supervisor:
@@ -37,13 +44,14 @@ class Supervisor:
         self._signals = 0
         self._stop_by = math.inf
         self._spawn_after = 0.0
-        self._exit_status = 0
+        self._exit_status = self._failed_starts = 0
+        self._has_worked = False
         self._heartbeat = Heartbeat(engine, config, lambda: self._processes)
 
     def run(self) -> int:
         """Work until told to stop. Returns the exit status."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, self._on_signal)
+        on_stop_signal(self._on_signal)
+        vitals = VitalsFile(self._engine.settings.name)
         self._log_summary()
         start_vital("heartbeat", self._heartbeat.run)
         while self._processes or not self._heartbeat.stopping:
@@ -56,13 +64,35 @@ class Supervisor:
                 self._staff(now)
                 if self._config.burst and self._out_of_work():
                     self._shut_down(now)
+            if os.getpid() == 1:
+                self._reap_orphans()
+            vitals.write(self._condition(now), now)
             time.sleep(_TICK)
         self._heartbeat.leave()
+        vitals.remove()
         logger.info("Worker stopped.")
         return self._exit_status
 
-    def _on_signal(self, *_: object) -> None:
+    def _on_signal(self) -> None:
         self._signals += 1
+
+    def _condition(self, now: float) -> Condition:
+        processes, heartbeat = self._processes, self._heartbeat
+        self._has_worked = self._has_worked or any(process[Field.LEASED] for process in processes)
+        if max([now - heartbeat.tried_at, *(p.stalled for p in processes)]) > _UNHEALTHY_AFTER:
+            return "stuck"
+        if heartbeat.outage.ongoing:
+            return "cut off"
+        return "healthy" if self._has_worked else "starting"
+
+    def _reap_orphans(self) -> None:
+        """A container's first process inherits whatever handlers leave behind."""
+        ours = {pid for process in self._processes for pid in process.pids}
+        with suppress(ChildProcessError):
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended.si_pid in ours:
+                    return
+                os.waitpid(ended.si_pid, 0)
 
     def _log_summary(self) -> None:
         config, engine = self._config, self._engine
@@ -102,9 +132,8 @@ class Supervisor:
             return
         if now >= self._stop_by + _LAST_WORDS:
             process.kill()
-        elif process.lease_lost or process.stuck(now):
-            why = "lost its lease" if process.lease_lost else "stopped dispatching"
-            logger.error("Process %d has %s, and is replaced.", process.pid, why)
+        elif fault := process.fault(now):
+            logger.error("Process %d %s, and is killed.", process.pid, fault)
             process.kill()
         elif (trip := process.fence_if_frozen(now)) is not None:
             rescue = partial(self._heartbeat.recovery.frozen, process, trip)
@@ -114,11 +143,15 @@ class Supervisor:
         heartbeat = self._heartbeat
         heartbeat.mourned.add(process.lease)
         self._processes = [other for other in self._processes if other is not process]
-        if not process[Field.STARTED] and status >= 0:
-            # Its traceback is already on stderr, and a fresh one would only repeat it.
-            logger.error("The app failed to load in a child process, so the worker stops.")
-            self._exit_status, self._signals = 1, max(self._signals, 1)
-            self._shut_down(now)
+        self._failed_starts = 0 if process[Field.STARTED] else self._failed_starts + 1
+        if self._failed_starts and not (heartbeat.stopping or self._signals):
+            logger.error("Process %d %s while loading the app.", process.pid, ending(status))
+            self._spawn_after = now + 0.1 * self._failed_starts
+            # Any traceback is already on stderr, and a fresh process would only repeat it.
+            if status >= 0 or process.killed or self._failed_starts >= _MOST_FAILED_STARTS:
+                logger.error("The app failed to load in a child process, so the worker stops.")
+                self._exit_status = 1
+                self._shut_down(now)
         elif not process.killed and (status or process[Field.HELD]):
             logger.error("Process %d %s.", process.pid, ending(status))
             if not process[Field.TAKEN] and now - process.born < 5:

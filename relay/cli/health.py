@@ -1,0 +1,50 @@
+"""`relay health`."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from relay.cli import Session, pass_session
+from relay.text import printable
+from relay.worker.vitals import read_vitals
+
+# Not 2, which is a usage error's, and which Docker reserves.
+_UNHEALTHY, _REDIS_DOWN = 1, 3
+_FINDINGS = {
+    "healthy": (0, "is healthy"),
+    "starting": (_UNHEALTHY, "is still starting"),
+    "stuck": (_UNHEALTHY, "is stuck"),
+    "cut off": (_REDIS_DOWN, "is alive, but cannot reach Redis"),
+}
+
+
+@click.command()
+@pass_session
+def health(session: Session) -> None:
+    """Check this host's workers, for a probe.
+
+    Exits 0 if they are making progress, 1 if one is stuck or none runs, and 3 if they are alive
+    but cannot reach Redis. With --name, it does not import the app.
+    """
+    context = click.get_current_context()
+    namespace = _namespace(session, context.parent.params.get("name") if context.parent else None)
+    workers = [vitals for vitals in read_vitals() if namespace in (None, vitals.namespace)]
+    if not workers:
+        whose = f" of {printable(namespace)}" if namespace else ""
+        click.echo(f"No worker{whose} is running on this host.")
+        context.exit(_UNHEALTHY)
+    statuses = set()
+    for vitals in workers:
+        status, finding = _FINDINGS[vitals.condition]
+        click.echo(f"The worker {vitals.pid} of {printable(vitals.namespace)} {finding}.")
+        statuses.add(status)
+    context.exit(_UNHEALTHY if _UNHEALTHY in statuses else max(statuses))
+
+
+def _namespace(session: Session, flag: str | None) -> str | None:
+    """None is every namespace."""
+    if flag is None and session.has_app:
+        return session.engine.settings.name
+    return (flag or os.environ.get("RELAY_NAME", "")).strip() or None
