@@ -44,6 +44,7 @@ class BaseRelay:
     def add_engine(self, host: Any = None, **defaults: Any) -> Engine:
         """A new engine for these tasks and plugins. The caller keeps it alive."""
         engine = Engine(self._tasks, self.plugins, self._settings, defaults, host)
+        engine.relay = self
         self._engines.add(engine)
         return engine
 

@@ -43,6 +43,8 @@ class Engine:
         self.tasks: Mapping[str, Task[..., Any]] = ChainMap(tasks, shared_tasks)
         self.plugins = plugins
         self.host = host
+        # Keeps the relay object alive for shared tasks, as after a bare `Relay(app)`.
+        self.relay: object = None
         self._given = settings
         self._defaults = defaults
         self._flags: dict[str, Any] = {}

@@ -41,7 +41,7 @@ class Inbox:
             self._close_if_unused()
 
     def listen(self) -> None:
-        if self._listener is None:
+        if self._listener is None or self._listener.done():
             self._listener = self._loop.create_task(self._deliver())
 
     async def _deliver(self) -> None:

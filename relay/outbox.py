@@ -22,7 +22,7 @@ class Outbox:
     @classmethod
     def of(cls, engine: Engine) -> Outbox:
         key = engine, asyncio.get_running_loop()
-        if key not in cls._open:
+        if key not in cls._open or cls._open[key]._sender.done():
             cls._open[key] = cls(*key)
         return cls._open[key]
 
@@ -30,19 +30,22 @@ class Outbox:
         self._engine, self._loop = engine, loop
         self._waiting: list[tuple[Draft, asyncio.Future[Refusal | None]]] = []
         self._sender = loop.create_task(self._send_all())
+        # A callback, as a task that is cancelled before its first step runs no `finally`.
+        self._sender.add_done_callback(self._close)
 
     def send(self, draft: Draft) -> asyncio.Future[Refusal | None]:
         self._waiting.append((draft, self._loop.create_future()))
         return self._waiting[-1][1]
 
     async def _send_all(self) -> None:
-        try:
-            while self._waiting:
-                await self._send_chunk()
-        finally:
+        while self._waiting:
+            await self._send_chunk()
+
+    def _close(self, sender: asyncio.Task[None]) -> None:
+        if self._open.get((self._engine, self._loop)) is self:
             del self._open[self._engine, self._loop]
-            for _, future in self._waiting:
-                future.cancel()
+        for _, future in self._waiting:
+            future.cancel()
 
     async def _send_chunk(self) -> None:
         chunk = next(jobs.chunked(draft for draft, _ in self._waiting))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -32,14 +33,30 @@ class Plugins(pluggy.PluginManager):
             self.load_setuptools_entrypoints("relay")
 
     def register(self, plugin: object, name: str | None = None) -> str | None:
-        registered = super().register(plugin, name)
         try:
+            registered = super().register(plugin, name)
             self.check_pending()
+            self._check_forms()
         except pluggy.PluginValidationError as error:
-            self.unregister(plugin)
+            if self.is_registered(plugin):
+                self.unregister(plugin)
             raise ConfigurationError(f"{error}. The hooks are listed in relay.hookspecs.") from None
         self._index()
         return registered
+
+    def _check_forms(self) -> None:
+        """Refuse what pluggy accepts, and what would then never run or fail every job."""
+        for name in vars(self.hook):
+            for impl in self._in_order(name):
+                if inspect.iscoroutinefunction(impl.function):
+                    fix = "is never awaited: write it with def"
+                elif impl.hookwrapper:
+                    fix = "is an old-style hookwrapper: use wrapper=True"
+                elif name == "relay_job_context" and inspect.isgeneratorfunction(impl.function):
+                    fix = "must return a context manager: put @contextmanager under @hookimpl"
+                else:
+                    continue
+                raise pluggy.PluginValidationError(impl.plugin, f"The hook {name} {fix}")
 
     def unregister(self, plugin: object | None = None, name: str | None = None) -> Any:
         removed = super().unregister(plugin, name)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, SupportsFloat, SupportsIndex
 
 import msgspec
 
@@ -121,11 +122,19 @@ class Run(msgspec.Struct, eq=False):
         self, current: float, total: float | None = None, message: str | None = None
     ) -> None:
         """Cheap enough for a loop: the latest value is stored within about 100 ms."""
-        if not isinstance(current, int | float) or not isinstance(total, int | float | None):
-            raise ConfigurationError("set_progress takes numbers: set_progress(3, 10, 'text').")
+        current, total = _amount(current), None if total is None else _amount(total)
         text = None if message is None else storable(str(message), 1000)
         self.progress = msgspec.json.encode((current, total, text)).decode()
         self.claim.owner.note(self)
+
+
+def _amount(value: object) -> float:
+    """A plain number, also from a Decimal or a NumPy scalar."""
+    if isinstance(value, int | SupportsIndex):
+        return int(value)
+    if isinstance(value, SupportsFloat) and math.isfinite(value):
+        return float(value)
+    raise ConfigurationError("set_progress takes finite numbers: set_progress(3, 10, 'text').")
 
 
 running: ContextVar[Run | None] = ContextVar("relay_run", default=None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Generator
 from functools import cache
 from typing import Any
@@ -22,10 +23,18 @@ def app_context(engine: Engine) -> AppContext:
     context = app.app_context()
     if (base_url := engine.settings.base_url) is not None:
         base: SplitResult = _split_url(base_url)
-        context.url_adapter = app.url_map.bind(
-            base.netloc, base.path or "/", url_scheme=base.scheme
-        )
+        host, domain = base.netloc, app.config["SERVER_NAME"]
+        if app.subdomain_matching and domain and host.endswith(f".{domain}"):
+            # Routes put their own subdomain in front: api.example.com, not api.www.example.com.
+            host = domain
+        context.url_adapter = app.url_map.bind(host, base.path or "/", url_scheme=base.scheme)
     return context
+
+
+def _namespace(app: Flask) -> str:
+    """Under `python -m shop.web` Flask calls the app "web", and its worker calls it "shop.web"."""
+    spec = sys.modules["__main__"].__spec__ if app.import_name == "__main__" else None
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", spec.name if spec else app.name)
 
 
 class FlaskPlugin:
@@ -35,8 +44,9 @@ class FlaskPlugin:
     ) -> None:
         app: Flask = engine.host
         for name, value in app.config.get_namespace("RELAY_").items():
-            settings.setdefault(name, value)
-        defaults["name"] = re.sub(r"[^A-Za-z0-9_.-]", "_", app.name)
+            if settings.get(name) is None:
+                settings[name] = value
+        defaults["name"] = _namespace(app)
         defaults["project_dir"] = app.root_path
         defaults["debug"] = bool(app.debug or app.testing)
 

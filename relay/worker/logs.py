@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import textwrap
 from datetime import UTC, datetime
 
 import msgspec
@@ -38,10 +39,18 @@ def log_job(level: int, run: Run, event: str, error: BaseException | None = None
     logger.log(level, "%s %s %s", task, job_id, event, exc_info=error, extra=extra)
 
 
+def _indent_traceback(record: logging.LogRecord) -> bool:
+    """Formatters print `exc_text` when it is set, so under the app's own handlers too an
+    exception's message cannot pass for a log line."""
+    if record.exc_info:
+        lines = logging.Formatter().formatException(record.exc_info).split("\n")
+        record.exc_text = "\n".join(f"    {printable(line)}" for line in lines)
+    return True
+
+
 class _TextFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        first, *rest = super().format(record).split("\n")
-        return "\n    ".join(map(printable, [first, *rest]))
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
 
 
 class _JsonFormatter(logging.Formatter):
@@ -52,15 +61,14 @@ class _JsonFormatter(logging.Formatter):
             "pid": record.process,
             "message": printable(record.getMessage()),
         } | {name: getattr(record, name) for name in _FIELDS if hasattr(record, name)}
-        if record.exc_info:
-            line["traceback"] = "\n".join(
-                map(printable, self.formatException(record.exc_info).split("\n"))
-            )
+        if record.exc_text:
+            line["traceback"] = textwrap.dedent(record.exc_text)
         return msgspec.json.encode(line).decode()
 
 
 def set_up(level: str | None, style: str | None) -> None:
-    """Flags win. Without them the app's handlers and level apply, if it has any."""
+    """Flags win. Without them the app's handlers apply, and a level that it gave to "relay"."""
+    logger.addFilter(_indent_traceback)
     if level or logger.level == logging.NOTSET:
         logger.setLevel((level or "info").upper())
     if style or not logger.hasHandlers():

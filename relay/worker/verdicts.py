@@ -75,7 +75,7 @@ def _requested(task: Task[..., Any] | None, run: Run, error: BaseException) -> V
         return _archive(run, error)
     if not isinstance(error, Retry) or task is None:
         return None
-    cause = error.exc or error
+    cause = error if error.exc is None else error.exc
     limit = option(task, run, "max_retries") if error.max_retries is None else error.max_retries
     if limit is not None and run.retries >= values.count(limit, "max_retries"):
         return _archive(run, cause)
@@ -85,7 +85,7 @@ def _requested(task: Task[..., Any] | None, run: Run, error: BaseException) -> V
         delay = max(values.moment(error.eta, "eta").timestamp() - _now(run) / 1000, 0)
     else:
         delay = _backoff(task, run, cause)
-    return _retry(run, cause, delay, logging.ERROR if error.exc else logging.WARNING)
+    return _retry(run, cause, delay, logging.WARNING if cause is error else logging.ERROR)
 
 
 def _failure(task: Task[..., Any] | None, run: Run, error: BaseException) -> Verdict:
