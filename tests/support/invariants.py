@@ -3,6 +3,8 @@
 import json
 from collections import Counter, defaultdict
 
+from relay.store import work
+
 UNFINISHED = ("pending", "fair", "suspects", "scheduled", "retry", "throttled", "active")
 FINISHED = ("completed", "valueless", "archived", "cancelled")
 # Keys that belong to no job, and are bounded or expire.
@@ -10,24 +12,43 @@ STANDING = {
     *("meta", "queues", "ready", "paused", "due", "wake", "trims", "metrics", "series"),
     *("workers", "leases", "inbox", "watchers", "limiters", "windows", "schedules", "history"),
 }
+# Of those, the keys that may stay in a namespace with no job and no worker.
+LASTING = {"meta", "metrics", "series", "wake", "inbox", "schedules", "history"}
+
+# One script, so that what it reads is one moment's state even while workers run.
+_DUMP = """
+local readers = {
+  hash = {'HGETALL'}, zset = {'ZRANGE', 0, -1, 'WITHSCORES'}, list = {'LRANGE', 0, -1},
+  set = {'SMEMBERS'}, string = {'MGET'},
+}
+local found = {}
+for i, key in ipairs(redis.call('KEYS', KEYS[1] .. '*')) do
+  local kind = redis.call('TYPE', key).ok
+  local reader = readers[kind]
+  found[i] = {key, kind, reader and redis.call(reader[1], key, unpack(reader, 2)) or {}}
+end
+return found
+"""
 
 
 def dump(client, prefix):
     """Every key of the namespace, less its prefix, as a dict or a list."""
     contents = {}
-    for key in client.scan_iter(prefix + "*", count=1000):
-        kind = client.type(key)
-        if kind == b"hash":
-            value = {k.decode(): v.decode(errors="replace") for k, v in client.hgetall(key).items()}
-        elif kind == b"zset":
-            value = {k.decode(): score for k, score in client.zrange(key, 0, -1, withscores=True)}
-        elif kind == b"string":
-            value = [client.get(key).decode()]
-        else:
-            items = client.lrange(key, 0, -1) if kind == b"list" else client.smembers(key)
-            value = [item.decode() for item in items]
+    for key, kind, raw in client.eval(_DUMP, 1, prefix):
+        value = [item.decode(errors="replace") for item in raw]
+        if kind in (b"hash", b"zset"):
+            read = str if kind == b"hash" else float
+            value = dict(zip(value[::2], map(read, value[1::2]), strict=True))
         contents[key.decode().removeprefix(prefix)] = value
     return contents
+
+
+def leaked_keys(client, store):
+    """With no job unfinished and no worker up: the keys that outlast every retention."""
+    store.skew += 400 * 86_400_000
+    while work.trim(store)[0]:
+        pass
+    return sorted(key for key in dump(client, store.prefix) if key.split(":")[0] not in LASTING)
 
 
 def violations(client, prefix):
@@ -49,6 +70,8 @@ def violations(client, prefix):
     expect("stray deadline", keys.get("deadlines", {}).keys() - unfinished)
     expect("stray watcher", keys.get("watchers", {}).keys() - unfinished - _batches(keys))
     expect("stray trip", keys.get("trips", {}).keys() - keys.get("leases", {}).keys())
+    for name in ("leases:revoked", "leases:stopping"):
+        expect(f"stray in {name}", set(keys.get(name, ())) - keys.get("leases", {}).keys())
     for lock, holder in keys.get("locks", {}).items():
         if holder not in unfinished and lock not in keys.get("windows", {}):
             found.append(f"stray lock {lock}")
@@ -81,6 +104,13 @@ def _strays(keys, key, value, places, unfinished, facts):
         return ["the queue is not marked ready"]
     if kind in ("scheduled", "retry") and keys.get("due", {}).get(rest, 1e99) > min(value.values()):
         return ["the queue is not marked due"]
+    if kind == "suspects" and rest and rest not in keys.get("suspects", ()):
+        return ["the queue is not marked as having suspects"]
+    if kind in UNFINISHED and rest and rest not in keys.get("queues", ()):
+        return ["the queue is not listed"]
+    if kind in FINISHED:
+        trims = keys.get("trims:valueless" if kind == "valueless" else "trims", {})
+        return [] if trims.get(key, 1e99) <= min(value.values()) else ["it is trimmed late"]
     if kind == "throttled":
         return [job for job in value if not _awaits_something(keys, facts[job])]
     if kind == "order":

@@ -44,6 +44,15 @@ class Proxy:
             for pair in self._pairs.copy():
                 pair.silent = True
 
+    def silence_new(self):
+        """Swallow all bytes on new connections until `restore`, and leave the open ones alone."""
+        self._silent = True
+
+    @property
+    def waiting_traps(self):
+        """How many calls of `drop_reply` have not yet met their request."""
+        return len(self._traps)
+
     def restore(self):
         """Serve new connections properly."""
         self._silent = False

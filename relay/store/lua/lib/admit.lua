@@ -21,7 +21,10 @@ function admit(drafts)
     if facts then
       facts.id, facts.queue, facts.enqueued = id, queue, now
       local reason, other = admit_with_facts(facts, opening .. body, unfinished[i] or finished[i])
-      if reason then table.insert(refusals, {i - 1, reason, other}) end
+      if reason then
+        table.insert(refusals, {i - 1, reason, other})
+        review_queue_later(queue)
+      end
     elseif not (unfinished[i] or finished[i]) then
       local count = #plain_ids + 1
       plain_ids[count], records[2 * count - 1], records[2 * count] = id, id, opening .. body

@@ -15,6 +15,7 @@ function store_outcomes(queue, index, ids, records, keep)
   notify_watchers(ids)
   if keep == 0 then
     erase_jobs(ids)
+    review_queue_later(queue)
     return
   end
   local fields, entries, kept_until = {}, {}, string.format('%d', now + keep)

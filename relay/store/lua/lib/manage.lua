@@ -30,6 +30,7 @@ function delete_job(job, state)
     notify_watchers({job.id})
   end
   erase_jobs({job.id})
+  review_queue_later(job.queue)
   return true
 end
 

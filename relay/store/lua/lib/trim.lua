@@ -47,6 +47,11 @@ function trim_valueless_excess(budget)
   end
 end
 
+-- For a queue that may have been emptied with no outcome kept, whose trimming would forget it.
+function review_queue_later(queue)
+  call('ZADD', prefix .. 'trims', 'NX', now + 3600000, 'completed:' .. queue)
+end
+
 function forget_queue_if_unused(queue)
   local keys = {}
   for kind in string.gmatch(
@@ -58,6 +63,7 @@ function forget_queue_if_unused(queue)
   if exists(unpack(keys)) or call('SISMEMBER', prefix .. 'paused', queue) == 1 then return end
   call('SREM', prefix .. 'queues', queue)
   call('SREM', prefix .. 'ready', queue)
+  call('ZREM', prefix .. 'due', queue)
   call('DEL', prefix .. 'wake:' .. queue)
 end
 

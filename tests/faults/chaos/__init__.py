@@ -1,0 +1,1 @@
+"""Numbered jobs of mixed kinds, counted while their workers and Redis are being killed."""
