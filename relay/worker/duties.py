@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from relay.errors import ConfigurationError, StoreError
+from relay.errors import ConfigurationError, RedisUnavailable, StoreError
+from relay.worker.outage import Outage
 from relay.worker.threads import start_vital
 
 
@@ -16,6 +17,7 @@ class Duties:
     def __init__(self, name: str) -> None:
         self._waiting: dict[object, Callable[[], object]] = {}
         self._changed = threading.Condition()
+        self._outage = Outage(f"{name} thread")
         start_vital(name, self._work)
 
     def add(self, key: object, duty: Callable[[], object]) -> None:
@@ -35,10 +37,14 @@ class Duties:
                 key, duty = next(iter(self._waiting.items()))
             try:
                 duty()
-            except (StoreError, ConfigurationError):
-                # The heartbeat logs the outage.
+            except (StoreError, ConfigurationError) as error:
+                if not isinstance(error, RedisUnavailable):  # The heartbeat logs that.
+                    self._outage.failed(error)
+                with self._changed:  # To the back, so that it cannot hold up the others for good.
+                    self._waiting[key] = self._waiting.pop(key)
                 time.sleep(0.2)
                 continue
+            self._outage.succeeded()
             with self._changed:
                 del self._waiting[key]
                 self._changed.notify_all()

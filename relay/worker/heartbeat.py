@@ -124,6 +124,7 @@ class Heartbeat:
         if not done:
             logger.warning("Some jobs were not handed back. They return when the lease ends.")
         elif self.try_beat() is not None:
+            self.recovery.announcing.wait_until_done(2.0)
             self.trimming.wait_until_done(2.0)
             with self._beating:
                 self._left = True

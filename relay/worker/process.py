@@ -39,6 +39,8 @@ class Stopping:
     entry: Entry
     order: Stop
     since: float
+    # It may only be waiting for a lock that an interrupted neighbour left held.
+    excused: bool
 
 
 class Process:
@@ -52,6 +54,7 @@ class Process:
         # Whether the supervisor ended it; then no job is to blame.
         self.killed = False
         self.interrupted_at = math.inf
+        self._interruption_landed = False
         # How long its dispatcher has stood still with no job to blame.
         self.stalled = 0.0
         self._dispatched = 0.0
@@ -152,12 +155,15 @@ class Process:
                 self._interrupt(stopping, now)
         if self.interrupted_at == math.inf:
             self.stopping = {stopping.entry.key: stopping for stopping in still}
-        elif self._must_die(now, grace, running, still):
+            return
+        ended = self.stopping.keys() - {stopping.entry.key for stopping in still}
+        self._interruption_landed = any(Stop.INTERRUPT in self.stopping[key].order for key in ended)
+        if self._must_die(now, grace, running, still):
             self.kill()
 
     def _stop(self, entry: Entry, order: Stop, now: float) -> None:
         if entry.key not in self.stopping:
-            self.stopping[entry.key] = Stopping(entry, order, now)
+            self.stopping[entry.key] = Stopping(entry, order, now, self._interruption_landed)
             self.board.order(entry, order)
 
     def _interrupt(self, stopping: Stopping, now: float) -> None:

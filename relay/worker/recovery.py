@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ from relay.store.work import Holding, Outcome
 from relay.text import printable
 from relay.worker.board import Entry, Stop
 from relay.worker.config import WorkerConfig
+from relay.worker.duties import Duties
 from relay.worker.grouping import outcomes_of
 from relay.worker.lease import Lease, read_record
 from relay.worker.logs import logger
@@ -35,16 +37,14 @@ class Recovery:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.clock_offset = 0.0
-        # Revoking renews a lease, so a recovery that an outage cut short must not ask again.
-        self._revoked: dict[str, str] = {}
+        # Apart, so that no plugin can keep a job from coming back.
+        self.announcing = Duties("announcing")
 
     def expired(self, lease: str) -> None:
         """For a silent worker. Which jobs had started is unknown, so all count a crash."""
         store = self._engine.store
-        how = self._revoked.get(lease) or work.revoke(store, lease, only_if_expired=True)
-        if how is None:
+        if (how := work.revoke(store, lease, only_if_expired=True)) is None:
             return
-        self._revoked[lease] = how
         if held := work.holdings(store, lease):
             logger.warning("Taking back %d jobs from the lost worker %s.", len(held), lease)
         if how == "stopping":
@@ -52,7 +52,6 @@ class Recovery:
         else:
             self._crash(lease, held, "stopped renewing its lease")
         work.close_lease(store, lease)
-        del self._revoked[lease]
 
     def dead(self, process: Process, status: int, *, shutting_down: bool) -> None:
         store, lease = self._engine.store, process.lease
@@ -63,7 +62,7 @@ class Recovery:
         for holding in work.holdings(store, lease):
             key = holding.trip, holding.id
             stopping = process.stopping.get(key)
-            if stopping is not None and Stop.TIMEOUT in stopping.order:
+            if stopping is not None and Stop.TIMEOUT in stopping.order and not stopping.excused:
                 self._time_out(holding, stopping.entry)
             elif key in running and not (process.killed or shutting_down):
                 crashed.append(holding)
@@ -81,7 +80,12 @@ class Recovery:
 
     def _return(self, held: Sequence[Holding]) -> None:
         surprises = self._settle(held, Outcome("returned", "", "", []))
-        outcomes.announce_stored(self._engine, _finished(surprises))
+        self._announce(_finished(surprises))
+
+    def _announce(self, job_ids: list[str], state: State | None = None) -> None:
+        if job_ids:
+            announce = partial(outcomes.announce_stored, self._engine, job_ids, state)
+            self.announcing.add(announce, announce)
 
     def _crash(self, lease: str, held: Sequence[Holding], what_happened: str) -> None:
         worker = lease.rpartition("/")[0]
@@ -95,8 +99,8 @@ class Recovery:
             if state == "archived":
                 logger.error("Job %s is archived. %s", printable(job_id), error.message)
         again = [holding.id for holding in held if holding.id not in surprises]
-        outcomes.announce_stored(self._engine, again, State.PENDING)
-        outcomes.announce_stored(self._engine, _finished(surprises))
+        self._announce(again, State.PENDING)
+        self._announce(_finished(surprises))
 
     def _settle(self, held: Sequence[Holding], outcome: Outcome) -> dict[str, str]:
         """From the last claimed to the first, as each goes to the front of its queue."""
@@ -128,7 +132,7 @@ class Recovery:
         [outcome] = outcomes_of([run])
         state = work.settle(engine.store, [outcome]).get(run.id, outcome.kind)
         if state != "lost":
-            outcomes.announce_stored(engine, [run.id], State(state))
+            self._announce([run.id], State(state))
 
 
 def _finished(surprises: dict[str, str]) -> list[str]:

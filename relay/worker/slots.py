@@ -122,10 +122,11 @@ class Slots:
 
     def _serve_in_thread(self) -> None:
         engine, thread, native = self._engine, threading.get_ident(), threading.get_native_id()
-        while True:
-            slot = self._for_threads.get()
-            slot.thread, slot.asyncio_task = thread, None
-            try:
+        slot = Slot()
+        try:
+            while True:
+                slot = self._for_threads.get()
+                slot.thread, slot.asyncio_task = thread, None
                 while begun := self._next(slot, False, native):
                     run, task = begun
                     error = attempt(engine, task, run)
@@ -133,14 +134,13 @@ class Slots:
                         _end_fork(error)
                     error = None  # Its traceback would keep the handler's variables alive.
                     self._end(slot, run)
-            except Interrupted as late:
-                # It landed just outside the handler. This process runs nothing more.
-                if (stopped := slot.run) is not None and not stopped.ended:
-                    judge(self._task_for(stopped), stopped, late)
-                    self._end(slot, stopped)
-                self._wake()
-                return
-            self._spare_threads.append(None)
+                self._spare_threads.append(None)
+        except Interrupted as late:
+            # It landed just outside the handler. This process runs nothing more.
+            if (stopped := slot.run) is not None and not stopped.ended:
+                judge(self._task_for(stopped), stopped, late)
+                self._end(slot, stopped)
+            self._wake()
 
     @cached_property
     def _loop(self) -> Loop:
