@@ -25,6 +25,12 @@ class Held:
         self.requested = requested
         self.state: Literal["held", "sent", "dropped"] = "held"
         self._send = send
+        self._after_send: list[Callable[[], object]] = []
+        self._why_dropped = "its transaction did not commit."
+
+    def after_send(self, callback: Callable[[], object]) -> None:
+        """Have `send` call this once Redis has the jobs."""
+        self._after_send.append(callback)
 
     def send(self) -> None:
         """Enqueue now. A duplicate is only logged: its caller has long moved on."""
@@ -35,6 +41,19 @@ class Held:
             self._send()
         except (DuplicateJob, JobIdConflict) as error:
             logger.warning("%s was not enqueued at the commit: %s", self.description, error)
+            self._note_failure(error)
+        except Exception as error:
+            self._note_failure(error)
+            raise
+        else:
+            for callback in self._after_send:
+                callback()
+
+    def _note_failure(self, error: Exception) -> None:
+        """If Redis has none of the jobs, their handles say why, and not that they expired."""
+        if not (getattr(error, "stored", ()) or getattr(error, "uncertain", ())):
+            self.state = "dropped"
+            self._why_dropped = f"the enqueue at the commit failed. {error}"
 
     def drop(self) -> None:
         if self.state == "held":
@@ -43,11 +62,11 @@ class Held:
     def require_sent(self) -> None:
         if self.state == "held":
             raise WrongState(
-                f"{self.description} is held until the transaction commits, or was rolled back "
-                "with it. Ask after the commit, or enqueue with on_commit=False."
+                f"{self.description} is held until the transaction commits. "
+                "Ask after the commit, or enqueue with on_commit=False."
             )
         if self.state == "dropped":
-            raise WrongState(f"{self.description} was dropped: its transaction did not commit.")
+            raise WrongState(f"{self.description} was dropped: {self._why_dropped}")
 
 
 def hold(

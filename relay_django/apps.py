@@ -1,0 +1,37 @@
+"""What `INSTALLED_APPS` sets up. None of it connects to Redis."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.apps import AppConfig
+from django.core import checks
+from django.core.signals import setting_changed
+from django.utils.module_loading import autodiscover_modules
+
+from relay_django import project, transactions
+from relay_django.checks import check_deployment, check_settings
+from relay_django.extension import relay
+
+
+class RelayConfig(AppConfig):
+    name = "relay_django"
+    verbose_name = "relay"
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Before any models module or other app's ready(), which may use relay.
+        relay.start(name=project.package(), project_dir=project.folder())
+        transactions.watch_atomic_blocks()
+
+    def ready(self) -> None:
+        checks.register(check_settings, "relay")
+        checks.register(check_deployment, "relay", deploy=True)
+        setting_changed.connect(_forget_settings)
+        # In web processes too, so that send_task knows each task's queue and encryption.
+        autodiscover_modules("tasks")
+
+
+def _forget_settings(setting: str, **details: Any) -> None:
+    if setting in ("RELAY", "DEBUG", "TIME_ZONE"):
+        relay.engine.override()
