@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 from uuid import UUID
 
 from relay import values
-from relay.declaring import TaskDecorator
+from relay.declaring import Decorator, TaskDecorator
 from relay.engine import Engine, shared_tasks
 from relay.errors import ConfigurationError
 from relay.job import Job, not_found
 from relay.options import TaskOptions
 from relay.plugins import Plugins
 from relay.run import running
+from relay.schedules import Schedules
+from relay.schedules.definition import Declaration, ScheduleOptions
 from relay.settings import Settings
 from relay.store import jobs
 from relay.task import Task
@@ -25,6 +27,11 @@ if TYPE_CHECKING:
     from relay.inspector import Inspector
 
 _relays: weakref.WeakSet[BaseRelay] = weakref.WeakSet()
+
+
+class CronOptions(ScheduleOptions, TaskOptions, total=False):
+    name: str
+    bind: bool
 
 
 class BaseRelay:
@@ -37,13 +44,15 @@ class BaseRelay:
         self._settings = settings
         self._tasks: dict[str, Task[..., Any]] = {}
         self._engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+        self._declared: dict[str, Declaration] = {}
         self.plugins = Plugins()
+        self.schedules = Schedules(self._declared, self.find_engine)
         self.task = TaskDecorator(self._tasks, self.find_engine)
         _relays.add(self)
 
     def add_engine(self, host: Any = None, **defaults: Any) -> Engine:
         """A new engine for these tasks and plugins. The caller keeps it alive."""
-        engine = Engine(self._tasks, self.plugins, self._settings, defaults, host)
+        engine = Engine(self._tasks, self._declared, self.plugins, self._settings, defaults, host)
         engine.relay = self
         self._engines.add(engine)
         return engine
@@ -72,6 +81,21 @@ class BaseRelay:
         from relay.inspector import Inspector
 
         return Inspector(self.engine)
+
+    def cron(self, expression: str | None = None, /, **options: Unpack[CronOptions]) -> Decorator:
+        """Declare a task and a schedule of the same name that runs it with no arguments."""
+        if callable(expression):
+            raise ConfigurationError("@relay.cron needs its timing: @relay.cron('0 7 * * *').")
+        given: dict[str, Any] = dict(options)
+        timing = {name: given.pop(name) for name in ScheduleOptions.__annotations__.keys() & given}
+        declare_task = self.task(**given)
+
+        def declare(function: Any) -> Any:
+            task: Task[..., Any] = declare_task(function)
+            self.schedules.add(task.name, task.s(), expression, persist=False, **timing)
+            return task
+
+        return declare
 
     def job(self, job_id: str | int | UUID) -> Job[Any]:
         """The handle on a job that exists."""

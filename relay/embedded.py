@@ -114,7 +114,8 @@ class EmbeddedServer:
         if started:
             print(
                 f"relay: started an embedded Redis server, with its data in {self.data_dir}. "
-                "It outlives this process; stop it with `relay server stop`.",
+                "It outlives this process; stop it with `relay server stop` (as `flask relay`, "
+                "`manage.py relay` or `relay --app MODULE:NAME`).",
                 file=sys.stderr,
             )
 

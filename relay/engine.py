@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from relay.codec import Codec
 from relay.encryption import Keyring
+from relay.errors import ConfigurationError
 from relay.plugins import Plugins
 from relay.settings import Settings
 from relay.store import Store
@@ -17,6 +19,7 @@ from relay.store.link import Address
 
 if TYPE_CHECKING:
     from relay.embedded import EmbeddedServer
+    from relay.schedules.definition import Declaration
     from relay.task import Task
 
 # Tasks from `shared_task`, which every engine runs.
@@ -35,12 +38,14 @@ class Engine:
     def __init__(
         self,
         tasks: dict[str, Task[..., Any]],
+        schedules: Mapping[str, Declaration],
         plugins: Plugins,
         settings: Mapping[str, Any],
         defaults: Mapping[str, Any],
         host: Any = None,
     ) -> None:
         self.tasks: Mapping[str, Task[..., Any]] = ChainMap(tasks, shared_tasks)
+        self.schedules = schedules  # Those that the code declares.
         self.plugins = plugins
         self.host = host
         # Keeps the relay object alive for shared tasks, as after a bare `Relay(app)`.
@@ -104,3 +109,9 @@ class Engine:
         for module in self.settings.imports:
             importlib.import_module(module)
         self.plugins.hook.relay_import_tasks(engine=self)
+        for name, shared in shared_tasks.items():
+            if inspect.unwrap(self.tasks[name]) is not inspect.unwrap(shared):
+                raise ConfigurationError(
+                    f"The app and a shared task both claim the name {name!r}. "
+                    "Give the app's another with name=."
+                )

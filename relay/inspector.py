@@ -9,12 +9,13 @@ from uuid import UUID
 
 import msgspec
 
-from relay import values
+from relay import checks, values
 from relay.app import task_named
 from relay.errors import DuplicateJob, WrongState
 from relay.info import JobInfo, State, describe, task_of
 from relay.job import Job, not_found
 from relay.outcomes import announce_stored
+from relay.schedules import Schedules
 from relay.store import jobs, queues, work
 from relay.store.jobs import Action, Managed, Snapshot
 from relay.store.queues import QueueStats
@@ -58,6 +59,7 @@ class Inspector:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        self.schedules = Schedules(dict(engine.schedules), lambda: engine)
 
     def queues(self) -> list[str]:
         """The queues that have jobs or are paused."""
@@ -66,6 +68,9 @@ class Inspector:
     def stats(self) -> list[QueueStats]:
         store = self.engine.store
         return queues.stats(store, queues.names(store))
+
+    def check(self) -> list[checks.Finding]:
+        return checks.check(self.engine)
 
     def workers(self) -> list[WorkerStatus]:
         statuses = work.worker_statuses(self.engine.store)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Self, TypeVar, Unpack, overload
 
@@ -18,7 +16,9 @@ from relay.drafting import draft_job, needs_facts, options_for_worker
 from relay.enqueue import aenqueue_one, enqueue_many, enqueue_one
 from relay.errors import ConfigurationError, Retry
 from relay.job import Job
+from relay.naming import module_name
 from relay.options import Duration, Options, TaskOptions
+from relay.signature import Signature
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -43,7 +43,9 @@ class Task(Generic[P, R]):
         if function is not None:
             # Not its __dict__, whose entries could hide this object's own.
             functools.update_wrapper(self, function, updated=())
-            name = _default_name(function) if name is None else name
+            name = (
+                f"{module_name(function.__module__)}.{function.__name__}" if name is None else name
+            )
             self.shape = CallShape(function, name, skip_first=bind)
             self.function = MethodType(function, self) if bind else function
         self.name = values.task_name(name, "A task's name")
@@ -145,6 +147,24 @@ class Task(Generic[P, R]):
         drafts = (draft_job(engine, self, _arguments(call), {}) for call in calls)
         return enqueue_many(engine, self, drafts)
 
+    @overload
+    def s(self: Task[P, Coroutine[Any, Any, T]], /, *args: Any, **kwargs: Any) -> Signature[T]: ...
+    @overload
+    def s(self, /, *args: Any, **kwargs: Any) -> Signature[R]: ...
+    def s(self, /, *args: Any, **kwargs: Any) -> Signature[Any]:
+        """A call for later. In a chain, the result before it goes in as its first argument."""
+        return Signature(self, args, kwargs)
+
+    @overload
+    def si(
+        self: Task[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Signature[T]: ...
+    @overload
+    def si(self, /, *args: P.args, **kwargs: P.kwargs) -> Signature[R]: ...
+    def si(self, /, *args: Any, **kwargs: Any) -> Signature[Any]:
+        """A call for later that ignores the result before it."""
+        return Signature(self, args, kwargs, immutable=True)
+
     def _enqueue(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[Any]:
         engine = self.find_engine()
         return enqueue_one(engine, self, draft_job(engine, self, args, kwargs))
@@ -179,17 +199,3 @@ def _arguments(call: Any) -> Sequence[Any]:
         f"delay_many takes a tuple of arguments for each job, not {type(call).__name__}. "
         "For one argument each, write delay_many((value,) for value in values)."
     )
-
-
-def _default_name(function: Callable[..., Any]) -> str:
-    module = function.__module__
-    if module in ("__main__", "__mp_main__"):
-        # A worker imports the script under its own name.
-        main = sys.modules[module]
-        if main.__spec__ is not None:
-            module = main.__spec__.name
-        elif hasattr(main, "__file__"):
-            module = Path(str(main.__file__)).stem
-        else:
-            module = "main"
-    return f"{module}.{function.__name__}"

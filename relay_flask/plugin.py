@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Generator
 from functools import cache
 from typing import Any
@@ -13,6 +12,7 @@ from flask import Flask
 from flask.ctx import AppContext
 
 from relay import Engine, Run, hookimpl
+from relay.naming import module_name
 
 _split_url = cache(urlsplit)
 
@@ -32,9 +32,9 @@ def app_context(engine: Engine) -> AppContext:
 
 
 def _namespace(app: Flask) -> str:
-    """Under `python -m shop.web` Flask calls the app "web", and its worker calls it "shop.web"."""
-    spec = sys.modules["__main__"].__spec__ if app.import_name == "__main__" else None
-    return re.sub(r"[^A-Za-z0-9_.-]", "_", spec.name if spec else app.name)
+    """Run as a script, Flask calls shop/web.py "web", and its worker calls it "shop.web"."""
+    name = module_name(app.import_name) if app.import_name == "__main__" else app.name
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", name)
 
 
 class FlaskPlugin:
