@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -122,7 +123,7 @@ def manage(
     done = 0
     while rest := ids[done : done + 200]:
         request = {"action": action, "ids": rest, "state": state, "task": task, "keep": store.keep}
-        rows, ended = store.run("manage", request)
+        rows, ended = store.run("manage", request | {"nonce": os.urandom(6).hex()})
         finished = [job_id.decode() for job_id in ended]
         for job_id, (applied, was, holder) in zip(rest, rows, strict=False):
             yield Managed(

@@ -102,3 +102,23 @@ def test_a_resent_revoke_does_not_put_off_the_recovery(project):
     assert lost.is_set()
     another = project.app(TASKS).relay.engine.store
     assert work.revoke(another, "gone/1", only_if_expired=True) is None
+
+
+def test_a_resent_run_now_runs_the_job_once(project):
+    app = project.app(
+        """
+        @relay.task(max_retries=0)
+        def fail():
+            mark("ran")
+            raise ValueError
+        """,
+        url=project.proxy.url,
+    )
+    project.worker()
+    job = app.fail.delay()
+    wait_until(lambda: job.state == "archived", 20)
+    lost = lose(project, b"action", cut=False)
+    app.relay.inspector.run(job.id)
+    assert lost.is_set()
+    wait_until(lambda: job.state == "archived")
+    assert runs_of(project) == [job.id] * 2

@@ -99,4 +99,4 @@ def test_other_servers_work(tmp_path, config):
     with proxied_project(tmp_path, *config) as project:
         client = project.server.client
         assert project.app(TASKS).echo.options(unique=60).delay(1).state == "pending"
-        assert {client.ttl(key) for key in client.keys()} == {-1}
+        assert {client.ttl(key) for key in client.scan_iter()} == {-1}

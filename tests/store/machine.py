@@ -179,9 +179,19 @@ class StoreMachine(RuleBasedStateMachine):
     def trip(self, holder, outcomes, room, *, served=None, alone=False):
         holder.trips += 1
         holder.errand = Errand(
-            *(self.store, holder.lease, holder.trips),
-            **dict(notes=[], outcomes=outcomes, room=room, free=room, turn=holder.trips),
-            **dict(served=served, strict=False, alone=alone, woken=False, after=holder.token),
+            self.store,
+            holder.lease,
+            holder.trips,
+            notes=[],
+            outcomes=outcomes,
+            room=room,
+            free=room,
+            turn=holder.trips,
+            served=served,
+            strict=False,
+            alone=alone,
+            woken=False,
+            after=holder.token,
         )
         trip = holder.errand.run()
         assert not trip.rewound

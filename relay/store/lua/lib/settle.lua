@@ -91,7 +91,7 @@ function redirect(job, outcome)
     finish(job, 'archived')
     return nil
   elseif kind ~= 'returned' then
-    job.crashes, job.due = nil, storable_time(now + outcome.delay)
+    job.crashes, job.due = nil, now + outcome.delay
     job.unknown_since = outcome.unknown and (job.unknown_since or now) or nil
   end
   if math.max(now, job.due or now) >= last_start(job) then return finish_overdue(job) end
