@@ -1,0 +1,88 @@
+"""Running one claimed job for a test, and deciding whether it fails that test."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import sys
+from collections.abc import Callable, Coroutine
+from time import monotonic
+from typing import Any, TypeVar
+
+from relay.errors import Retry
+from relay.info import job_error
+from relay.run import Run
+from relay.worker.attempt import async_attempt, attempt
+from relay.worker.verdicts import Unknown
+
+T = TypeVar("T")
+
+Attempt = Coroutine[Any, Any, BaseException | None]
+# Takes an `async def` job's attempt to its end, from synchronous code.
+Awaiter = Callable[[Attempt], BaseException | None]
+
+
+def execute(run: Run, awaiter: Awaiter) -> BaseException | None:
+    """Returns what the handler raised."""
+    engine, task = run.engine, run.engine.tasks.get(run.task)
+    # As in a worker, the job sees nothing of its caller's request or trace, and changes none of it.
+    context = contextvars.Context()
+    run.started = monotonic()
+    if task is None or not task.is_async:
+        error = context.run(attempt, engine, task, run)
+    else:
+        awaiter = _await_for_django if _django_is_loaded() else awaiter
+        error = context.run(awaiter, async_attempt(engine, task, run))
+    run.ended = monotonic()
+    return error
+
+
+def _django_is_loaded() -> bool:
+    """Only the test's thread sees TestCase's transaction, and only asgiref takes queries there."""
+    return "django.db" in sys.modules
+
+
+def _await_for_django(job: Attempt) -> BaseException | None:
+    from asgiref.sync import async_to_sync
+
+    async def awaited() -> BaseException | None:
+        return await job
+
+    return async_to_sync(awaited)()
+
+
+async def off_the_loop(function: Callable[[], T]) -> T:
+    if not _django_is_loaded():
+        return await asyncio.to_thread(function)
+    from asgiref.sync import sync_to_async
+
+    return await sync_to_async(function)()
+
+
+def ends_the_test(error: BaseException | None) -> bool:
+    """Ctrl-C, and the exceptions by which a test runner fails, skips or times out a test."""
+    return not isinstance(error, Exception | SystemExit | asyncio.CancelledError | None)
+
+
+def failure_of(run: Run, error: BaseException | None) -> BaseException | None:
+    """What to raise in the test. A snooze, or a requested retry that is granted, is no failure."""
+    verdict = run.verdict
+    if isinstance(error, Unknown):
+        return AssertionError(f"The job {run.id} of {run.task} cannot run. {error}")
+    if verdict is None or verdict.error is None:
+        return None
+    cause = error.exc if isinstance(error, Retry) and error.exc is not None else error
+    if cause is None or type(cause).__name__ != verdict.error.type:
+        # relay refused the job's payload, its result, or what it asked for.
+        refusal = job_error(run.engine, run.task, verdict.error, reveal=True)
+        return AssertionError(
+            f"The job {run.id} of {run.task} failed: {refusal.type}: {refusal.message}"
+        )
+    if isinstance(error, Retry) and verdict.kind == "retry":
+        return None
+    fate = "will be retried" if verdict.kind == "retry" else "is archived"
+    cause.add_note(
+        f"Raised by the job {run.id} of {run.task}, which {fate}. "
+        "To let jobs fail, call drain(raise_errors=False)."
+    )
+    return cause

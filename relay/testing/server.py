@@ -1,0 +1,53 @@
+"""The test process's own Redis: a private Unix socket, nothing on disk, gone with the process."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from urllib.parse import quote
+
+from relay.errors import ConfigurationError
+from relay.store.link import Address
+
+# The shell waits for its input to close, which the kernel does even when the tests are killed.
+# Redis 7.2 and later exit if the locale in the environment is not installed.
+_KEEPER = """
+LC_ALL=C "$0" --port 0 --unixsocket "$1/redis.sock" --save "" --dir "$1" --loglevel warning &
+read -r _
+kill -9 $!
+wait
+rm -r "$1"
+"""
+
+
+def private_server() -> Address:
+    """Started at first use. A fork, such as one of Django's parallel runner, starts its own."""
+    return _server_of(os.getpid())
+
+
+@cache
+def _server_of(pid: int) -> Address:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        raise ConfigurationError(
+            "relay.testing needs redis-server or valkey-server on PATH, as it never uses the "
+            "configured URL. Install one with `sudo apt install redis-server` or "
+            "`brew install redis`."
+        )
+    # Not in TMPDIR, which can be too long for a socket's path.
+    folder = tempfile.mkdtemp(prefix="relay-test-", dir="/tmp")
+    keeper = subprocess.Popen(
+        ["/bin/sh", "-c", _KEEPER, os.path.abspath(program), folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    if keeper.stdin is not None:
+        atexit.register(keeper.stdin.close)
+    # The first request tries until the socket is there.
+    return Address(f"unix://{quote(folder)}/redis.sock")
