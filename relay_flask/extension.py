@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from flask import Flask, current_app, has_app_context
+from flask import Flask, appcontext_pushed, current_app, has_app_context
 
 from relay import BaseRelay, ConfigurationError, Engine
 from relay.cli import RelayGroup
@@ -29,9 +29,20 @@ class Relay(BaseRelay):
         engine.read_settings()
         app.extensions["relay"] = engine
         app.cli.add_command(RelayGroup(lambda: engine))
+        # Not now, as db.init_app may come later. No session exists before a context does.
+        appcontext_pushed.connect(_watch_database, app)
 
     def current_engine(self) -> Engine | None:
         if not has_app_context():
             return None
         engine: Engine | None = current_app.extensions.get("relay")
         return engine if engine is not None and engine.plugins is self.plugins else None
+
+
+def _watch_database(app: Flask) -> None:
+    # Only once: a receiver would slow every job's context.
+    appcontext_pushed.disconnect(_watch_database, app)
+    if "sqlalchemy" in app.extensions:
+        from relay_flask import transactions
+
+        transactions.watch(app.extensions["sqlalchemy"].session)

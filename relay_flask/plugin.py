@@ -8,11 +8,12 @@ from functools import cache
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
-from flask import Flask
+from flask import Flask, current_app, has_app_context
 from flask.ctx import AppContext
 
-from relay import Engine, Run, hookimpl
+from relay import Engine, Held, Run, hookimpl
 from relay.naming import module_name
+from relay_flask import discovery
 
 _split_url = cache(urlsplit)
 
@@ -49,6 +50,18 @@ class FlaskPlugin:
         defaults["name"] = _namespace(app)
         defaults["project_dir"] = app.root_path
         defaults["debug"] = bool(app.debug or app.testing)
+
+    @hookimpl
+    def relay_import_tasks(self, engine: Engine) -> None:
+        discovery.import_tasks(engine.host)
+
+    @hookimpl
+    def relay_hold_for_commit(self, held: Held) -> bool | None:
+        if not (held.requested and has_app_context() and "sqlalchemy" in current_app.extensions):
+            return None
+        from relay_flask import transactions
+
+        return transactions.hold(current_app.extensions["sqlalchemy"].session, held) or None
 
     # First, so that other plugins' contexts are inside the app's.
     @hookimpl(tryfirst=True)

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # No heartbeat renews a lease here, and a test may sit in a debugger or advance by years.
 _LEASE_SECONDS = 1000 * 365 * 86400.0
-# A rate limit reopens up to 20 ms after its period, and advancing by the period must be enough.
-_NEARLY_DUE_MS = 25
+# A rate limit reopens up to 50 ms after its period, and advancing by the period must be enough.
+_NEARLY_DUE_MS = 55
 
 
 class SandboxStore(Store):
