@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterable, Callable, Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
+from relay.options import Duration
+from relay.resumable import Walk, next_cursor
 from relay.run import running
+
+T = TypeVar("T")
 
 
 class CurrentJob:
@@ -50,6 +55,26 @@ class CurrentJob:
     ) -> None:
         if run := running.get():
             run.set_progress(current, total, message)
+
+    @property
+    def cursor(self) -> Any:
+        """Where the next `iterate` left off in an earlier run, or None if it starts afresh."""
+        return next_cursor(run) if (run := running.get()) else None
+
+    def iterate(
+        self,
+        items: Iterable[T] | AsyncIterable[T],
+        *,
+        cursor: Callable[[T], Any] | None = None,
+        total: int | None = None,
+        time_slice: Duration = 60,
+    ) -> Walk[T]:
+        """Go through `items`, with `for` or `async for`, so that a later run goes on from here.
+
+        `cursor` says where an item stands, and `items` must begin after `current_job.cursor`.
+        Without it, the items that are done are counted and skipped.
+        """
+        return Walk(running.get(), items, cursor, total, time_slice)
 
 
 current_job = CurrentJob()

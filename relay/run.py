@@ -76,6 +76,7 @@ class Run(msgspec.Struct, eq=False):
     verdict: Verdict | None = None
     progress: str | None = None
     cursor: str | None = None
+    walks: int = 0  # How many resumable loops it has begun.
 
     def __repr__(self) -> str:
         # Without the arguments: error trackers record the repr of local variables.
@@ -117,6 +118,13 @@ class Run(msgspec.Struct, eq=False):
     def scheduled_for(self) -> datetime | None:
         """The tick of the schedule that enqueued this job."""
         return None if self.facts.tick is None else moment(self.facts.tick)
+
+    def option(self, name: str) -> Any:
+        """An option as the call gave it, else as the task does."""
+        extras = self.record.extras
+        if extras is not None and extras.options and name in extras.options:
+            return extras.options[name]
+        return getattr(self.engine.tasks[self.record.task].job_options, name)
 
     def set_progress(
         self, current: float, total: float | None = None, message: str | None = None

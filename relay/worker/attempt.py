@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from relay import values
-from relay.errors import SerializationError, UnknownType
+from relay.errors import SerializationError, SkipRetry, UnknownType
 from relay.payloads import read_arguments
 from relay.run import Run, running
-from relay.worker.verdicts import Unknown, Unstorable, judge, option
+from relay.worker.verdicts import Unknown, Unstorable, judge
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -66,7 +67,7 @@ def time_limit(task: Task[..., Any] | None, run: Run) -> float:
     """When the run's timeout ends, on the monotonic clock."""
     if task is None:
         return math.inf
-    timeout = option(task, run, "timeout") if run.record.extras else task.job_options.timeout
+    timeout = run.option("timeout") if run.record.extras else task.job_options.timeout
     limit: float = run.started + (timeout or math.inf)
     return limit
 
@@ -132,7 +133,12 @@ class _Contexts:
 def _keep_result(engine: Engine, task: Task[..., Any], run: Run, value: Any) -> None:
     """Inside the contexts, which a lazy string needs. The handler's work is done, so a value that
     cannot be stored does not go through them as a failure, and never causes another run."""
-    if option(task, run, "ignore_result") and run.facts.output is None:
+    if isinstance(value, CoroutineType):
+        value.close()
+        reason = "The handler returned a coroutine that never ran. Make its wrapper `async def`."
+        judge(task, run, SkipRetry(reason))
+        return
+    if run.option("ignore_result") and run.facts.output is None:
         return
     try:
         tree = engine.codec.pack_result(value, task.shape)

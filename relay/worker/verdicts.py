@@ -38,16 +38,7 @@ class Unstorable(SerializationError):
     """A payload or result that no further run would mend."""
 
 
-# Their text names no values, and must stay readable where an encryption key is missing.
 _OUR_ERROR_NAMES: dict[type, str] = {Unknown: "UnknownJob", Unstorable: "SerializationError"}
-
-
-def option(task: Task[..., Any], run: Run, name: str) -> Any:
-    """An option as the call gave it, else as the task does."""
-    extras = run.record.extras
-    if extras is not None and extras.options and name in extras.options:
-        return extras.options[name]
-    return getattr(task.job_options, name)
 
 
 def judge(task: Task[..., Any] | None, run: Run, error: BaseException | None) -> None:
@@ -76,7 +67,7 @@ def _requested(task: Task[..., Any] | None, run: Run, error: BaseException) -> V
     if not isinstance(error, Retry) or task is None:
         return None
     cause = error if error.exc is None else error.exc
-    limit = option(task, run, "max_retries") if error.max_retries is None else error.max_retries
+    limit = run.option("max_retries") if error.max_retries is None else error.max_retries
     if limit is not None and run.retries >= values.count(limit, "max_retries"):
         return _archive(run, cause)
     if error.countdown is not None:
@@ -84,22 +75,22 @@ def _requested(task: Task[..., Any] | None, run: Run, error: BaseException) -> V
     elif error.eta is not None:
         delay = max(values.moment(error.eta, "eta").timestamp() - _now(run) / 1000, 0)
     else:
-        delay = _backoff(task, run, cause)
+        delay = _backoff(run, cause)
     return _retry(run, cause, delay, logging.WARNING if cause is error else logging.ERROR)
 
 
 def _failure(task: Task[..., Any] | None, run: Run, error: BaseException) -> Verdict:
     if task is None:
         return _archive(run, error)
-    limit, retried = option(task, run, "max_retries"), option(task, run, "autoretry_for")
+    limit, retried = run.option("max_retries"), run.option("autoretry_for")
     if (
         (limit is not None and run.retries >= limit)
         or (retried is not None and not _is_among(error, retried))
-        or _is_among(error, option(task, run, "dont_autoretry_for"))
+        or _is_among(error, run.option("dont_autoretry_for"))
         or _past_deadline(run)
     ):
         return _archive(run, error)
-    return _retry(run, error, _backoff(task, run, error), logging.ERROR)
+    return _retry(run, error, _backoff(run, error), logging.ERROR)
 
 
 def _is_among(error: BaseException, kinds: Any) -> bool:
@@ -110,8 +101,8 @@ def _is_among(error: BaseException, kinds: Any) -> bool:
     )
 
 
-def _backoff(task: Task[..., Any], run: Run, error: BaseException) -> float:
-    base = option(task, run, "retry_backoff")
+def _backoff(run: Run, error: BaseException) -> float:
+    base = run.option("retry_backoff")
     if callable(base):
         try:
             return values.countdown(base(run.retries + 1, error), "What retry_backoff returned")
@@ -148,9 +139,7 @@ def _timeout(task: Task[..., Any] | None, run: Run, where: BaseException | None)
     if _past_deadline(run) or task is None:
         error = JobTimeout("its deadline passed while it ran")
     else:
-        error = JobTimeout(
-            f"it ran for longer than its timeout of {option(task, run, 'timeout')} s"
-        )
+        error = JobTimeout(f"it ran for longer than its timeout of {run.option('timeout')} s")
     # The interruption's traceback shows where the handler was stuck.
     return error.with_traceback(where.__traceback__ if where else None)
 
@@ -170,7 +159,8 @@ def error_record(run: Run, error: BaseException) -> ErrorRecord:
     trace = "" if our_name else storable("".join(report.format()), 8000)
     record = ErrorRecord(our_name or storable(type(error).__name__, 200), _now(run), message, trace)
     record.attempt, record.worker = run.retries + 1, run.claim.owner.name
-    if run.encrypted and not our_name:
+    # Why a job is unknown names no values, and must stay readable where the key is missing.
+    if run.encrypted and not isinstance(error, Unknown):
         record.message = record.traceback = ""
         if run.engine.settings.encryption_keys:
             record.sealed = run.engine.keyring.seal((message, trace), f"error {run.task}")
