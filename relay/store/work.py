@@ -74,6 +74,7 @@ class Pulse(Struct):
     work_ready: bool
     expired: list[str]
     trimming_due: bool
+    next_tick: int | None = None  # When a schedule next needs a look.
 
 
 _decode_trip = msgspec.msgpack.Decoder(Trip).decode

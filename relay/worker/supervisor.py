@@ -17,6 +17,7 @@ from relay.worker.heartbeat import Heartbeat
 from relay.worker.logs import logger
 from relay.worker.process import Process
 from relay.worker.recovery import ending
+from relay.worker.scheduler import Scheduler
 from relay.worker.signals import on_stop_signal
 from relay.worker.threads import start_vital
 from relay.worker.vitals import Condition, VitalsFile
@@ -47,6 +48,7 @@ class Supervisor:
         self._exit_status = self._failed_starts = 0
         self._has_worked = False
         self._heartbeat = Heartbeat(engine, config, lambda: self._processes)
+        self._scheduler = Scheduler(engine, self._heartbeat)
 
     def run(self) -> int:
         """Work until told to stop. Returns the exit status."""
@@ -62,6 +64,7 @@ class Supervisor:
                 self._watch(process, now)
             if not self._heartbeat.stopping:
                 self._staff(now)
+                self._scheduler.tick(now)
                 if self._config.burst and self._out_of_work():
                     self._shut_down(now)
             if os.getpid() == 1:
@@ -201,5 +204,7 @@ class Supervisor:
             return False
         pulse = self._heartbeat.try_beat()
         if pulse is None or pulse.work_ready or pulse.suspects or pulse.expired:
+            return False
+        if pulse.next_tick is not None and pulse.next_tick <= pulse.now:
             return False
         return claims() == before and self._heartbeat.recovering.wait_until_done(0)

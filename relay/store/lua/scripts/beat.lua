@@ -26,4 +26,5 @@ pulse.work_ready = #queues_with_work('ready', request.served) > 0
   or exists(prefix .. 'batches:busy')
 pulse.expired = due_members(prefix .. 'leases', 100)
 pulse.trimming_due = trimming_due()
+pulse.next_tick = select(2, ranked(prefix .. 'schedules:due', 0))
 return cmsgpack.pack(pulse)
