@@ -44,6 +44,8 @@ def run(folder, *, jobs, seconds, seed, lease):
         numbers = _share_out(jobs, kinds)
         fleet = Fleet(server, proxy, folder, lease, dice)
         try:
+            for kind in kinds:
+                kind.begin()
             producing = producer.submit(_produce, numbers, seconds)
             for fault in _schedule(dice, round(seconds / _SECONDS_BETWEEN_FAULTS)):
                 time.sleep(dice.uniform(0.5, 1.5) * _SECONDS_BETWEEN_FAULTS)
@@ -51,6 +53,8 @@ def run(folder, *, jobs, seconds, seed, lease):
                 getattr(fleet, fault)()
                 report.faults[fault] += 1
             producing.result()
+            for kind in kinds:
+                kind.end()
             if unfinished := _come_to_rest(observer, fleet, server):
                 report.wrong.append(f"{unfinished} jobs or leases are stranded")
         finally:

@@ -30,6 +30,12 @@ class Kind:
         """After a `StoreError` this is called again, without as many numbers as `.stored` has."""
         self.task.delay_many((number,) for number in numbers)
 
+    def begin(self):
+        """Called in the producer before the first fault."""
+
+    def end(self):
+        """Called in the producer after the last."""
+
     def check(self, entries):
         """Return what is wrong with this kind's ledger entries, which are in order of time.
 
