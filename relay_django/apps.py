@@ -9,7 +9,7 @@ from django.core import checks
 from django.core.signals import setting_changed
 from django.utils.module_loading import autodiscover_modules
 
-from relay_django import project, transactions
+from relay_django import transactions
 from relay_django.checks import check_deployment, check_settings
 from relay_django.extension import relay
 
@@ -21,7 +21,7 @@ class RelayConfig(AppConfig):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # Before any models module or other app's ready(), which may use relay.
-        relay.start(name=project.package(), project_dir=project.folder())
+        relay.start()
         transactions.watch_atomic_blocks()
 
     def ready(self) -> None:

@@ -51,7 +51,7 @@ class RelayBackend(BaseTaskBackend):
             options |= {"eta": results.aware(task.run_after), "countdown": None}
         job = _declared[task.module_path][1].apply_async(args, kwargs, **options)
         result = results.ready(task, job.id, args, kwargs, now)
-        announce = partial(task_enqueued.send, type(self), task_result=result)
+        announce = partial(task_enqueued.send_robust, type(self), task_result=result)
         announce() if job.held is None else job.held.after_send(announce)
         return result
 

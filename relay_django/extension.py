@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from relay import BaseRelay, ConfigurationError, Engine
+from relay_django import project
 from relay_django.plugin import DjangoPlugin
 
 
@@ -15,10 +16,15 @@ class DjangoRelay(BaseRelay):
         self.plugins.register(self.plugin, "django")
         self._engine: Engine | None = None
 
-    def start(self, **defaults: object) -> None:
+    def start(self) -> None:
         """Create the engine, as Django loads its apps."""
         if self._engine is None:
-            self._engine = self.add_engine(**defaults)
+            # Read once: under override_settings, Django hides which module the settings are.
+            self._project = {"name": project.package(), "project_dir": project.folder()}
+            self._engine = self.new_engine()
+
+    def new_engine(self) -> Engine:
+        return self.add_engine(**self._project)
 
     def current_engine(self) -> Engine | None:
         return self._engine

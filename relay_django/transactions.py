@@ -22,7 +22,7 @@ logger = logging.getLogger("relay")
 # A context variable follows the caller through async_to_sync and sync_to_async.
 _entered: ContextVar[tuple[_Transaction, ...]] = ContextVar("relay_transactions", default=())
 # An asyncio task can enqueue while its parent thread leaves the block.
-_lock = threading.Lock()
+_lock = threading.RLock()
 _ATTRIBUTE = "relay_transaction"
 
 

@@ -19,20 +19,17 @@ class Command(BaseCommand):
     help = "Run and inspect background jobs."
     stealth_options = ("verbosity", "no_color", "skip_checks")
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._group = RelayGroup(relay.find_engine)
-
     def run_from_argv(self, argv: list[str]) -> None:
         relay.plugin.owns_process = True
         # Django has acted on these by now, wherever they stand.
         djangos = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         djangos.add_argument("--settings")
         djangos.add_argument("--pythonpath")
-        self._group.main(djangos.parse_known_args(argv[2:])[1], f"{Path(argv[0]).name} relay")
+        _, args = djangos.parse_known_args(argv[2:])
+        RelayGroup(relay.find_engine).main(args, f"{Path(argv[0]).name} relay")
 
     def print_help(self, prog_name: str, subcommand: str) -> None:
-        self._group.main(["--help"], f"{prog_name} relay", standalone_mode=False)
+        RelayGroup(relay.find_engine).main(["--help"], f"{prog_name} relay", standalone_mode=False)
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> CommandParser:
         """For `call_command`. It takes nothing for an option, so every argument reaches click."""
@@ -42,10 +39,12 @@ class Command(BaseCommand):
 
     def execute(self, *args: str, **options: Any) -> None:
         stdout, stderr = options.get("stdout") or sys.stdout, options.get("stderr") or sys.stderr
+        # An engine of its own, or --url and --name would redirect the caller's later jobs.
+        group = RelayGroup(relay.new_engine)
         try:
-            self._refuse_worker(list(args))
+            _refuse_worker(group, list(args))
             with redirect_stdout(stdout), redirect_stderr(stderr):
-                status = self._group.main(args, "manage.py relay", standalone_mode=False)
+                status = group.main(args, "manage.py relay", standalone_mode=False)
         except click.ClickException as error:
             raise CommandError(error.format_message(), returncode=error.exit_code) from None
         except SystemExit as end:
@@ -53,10 +52,11 @@ class Command(BaseCommand):
         if status:
             raise CommandError(f"relay exited with status {status}.", returncode=status)
 
-    def _refuse_worker(self, args: list[str]) -> None:
-        _, rest, _ = self._group.make_parser(click.Context(self._group)).parse_args(args)
-        if rest[:1] == ["worker"] and "--help" not in rest:
-            raise CommandError(
-                "call_command cannot start a worker, whose processes would each run this program "
-                "again. Run `manage.py relay worker`; in tests, use relay.testing."
-            )
+
+def _refuse_worker(group: RelayGroup, args: list[str]) -> None:
+    _, rest, _ = group.make_parser(click.Context(group)).parse_args(args)
+    if rest[:1] == ["worker"] and "--help" not in rest:
+        raise CommandError(
+            "call_command cannot start a worker, whose processes would each run this program "
+            "again. Run `manage.py relay worker`; in tests, use relay.testing."
+        )
