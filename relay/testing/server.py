@@ -13,7 +13,7 @@ from urllib.parse import quote
 from relay.errors import ConfigurationError
 from relay.store.link import Address
 
-# The shell waits for its input to close, which the kernel does even when the tests are killed.
+# The shell waits for a line, or for its input to close as it does when the tests are killed.
 # Redis 7.2 and later exit if the locale in the environment is not installed.
 _KEEPER = """
 LC_ALL=C "$0" --port 0 --unixsocket "$1/redis.sock" --save "" --dir "$1" --loglevel warning &
@@ -47,7 +47,7 @@ def _server_of(pid: int) -> Address:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    if keeper.stdin is not None:
-        atexit.register(keeper.stdin.close)
+    # A fork inherits this hook, and must leave its parent's server alone.
+    atexit.register(lambda: os.getpid() == pid and keeper.communicate(b"\n"))
     # The first request tries until the socket is there.
     return Address(f"unix://{quote(folder)}/redis.sock")
