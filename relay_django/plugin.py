@@ -17,7 +17,7 @@ from relay_django.threads import JobThread
 
 
 class _JobContext:
-    """A class, as `contextmanager` would add a tenth to the cost of an empty job."""
+    """The caller's locale and a request's housekeeping, around one run."""
 
     __slots__ = ("_database", "_headers", "_outer_locale")
 
