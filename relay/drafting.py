@@ -12,9 +12,10 @@ import msgspec
 
 from relay.errors import ConfigurationError, SerializationError
 from relay.ids import new_id
-from relay.keys import digest, job_key
+from relay.keys import as_handler_sees, digest, job_key
 from relay.options import Options
 from relay.store.formats import PLAIN_RECORD_LIMIT, Draft, Extras
+from relay.store.limits import describe_permit, merge_permits
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -155,9 +156,11 @@ def _add_keys(
     secret = engine.keyring.secret if options.encrypt else None
     if options.task_id:
         facts["nonce"] = new_id()[-12:]
+    keys = (options.unique_key, options.order_key, options.fair_key)
+    seen = as_handler_sees(task.shape, args, kwargs) if options.limits or any(keys) else ((), {})
     if options.unique or options.debounce:
         if options.unique_key is not None:
-            key = job_key(options.unique_key, "unique_key", args, kwargs, secret)
+            key = job_key(options.unique_key, "unique_key", *seen, secret)
         else:
             call = f"{task.name} {options.queue} ".encode()
             key = digest(call + engine.codec.fingerprint(args, kwargs, task.shape), secret)
@@ -169,17 +172,14 @@ def _add_keys(
             if options.unique is not True:
                 facts["window"] = _milliseconds(options.unique)
     if options.order_key is not None:
-        facts["order"] = job_key(options.order_key, "order_key", args, kwargs, secret)
+        facts["order"] = job_key(options.order_key, "order_key", *seen, secret)
     if options.fair_key is not None:
-        facts["fair"] = job_key(options.fair_key, "fair_key", args, kwargs, secret)
+        facts["fair"] = job_key(options.fair_key, "fair_key", *seen, secret)
 
-    permits = [limit.permit(args, kwargs, secret) for limit in options.limits]
+    permits = [limit.permit(*seen, secret) for limit in options.limits]
     if options.max_concurrency:
-        key = f"max_concurrency {task.name}"
-        permits.append({"key": key, "kind": "concurrent", "limit": options.max_concurrency})
+        permits.append(describe_permit("max_concurrency", task.name, options.max_concurrency))
     if options.rate_limit:
-        limit, per = options.rate_limit
-        key = f"rate_limit {task.name}"
-        permits.append({"key": key, "kind": "window", "limit": limit, "per": per * 1000})
+        permits.append(describe_permit("rate_limit", task.name, *options.rate_limit))
     if permits:
-        facts["limits"] = permits
+        facts["limits"] = merge_permits(permits)

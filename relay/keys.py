@@ -3,15 +3,97 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
+from inspect import Parameter
 from typing import Any
 from uuid import UUID
 
+from relay.codec import CallShape
 from relay.errors import ConfigurationError
-from relay.options import Key
+
+_POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+Caller = Callable[[Sequence[Any], Mapping[str, Any]], Any]
+
+
+class _NamedArguments(tuple[Any, ...]):
+    """Positional arguments that know their parameters' names."""
+
+    names: tuple[str, ...]
+
+
+def as_handler_sees(
+    shape: CallShape | None, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """One spelling of a call: with its defaults, and by position where that is possible."""
+    if shape is None:
+        return args, kwargs
+    names = _positional_names(shape)
+    if kwargs or not len(args) == len(names) == len(shape.signature.parameters):
+        bound = shape.given(args, kwargs)
+        bound.apply_defaults()
+        args, kwargs = bound.args, bound.kwargs
+    named = _NamedArguments(args)
+    named.names = names
+    return named, kwargs
+
+
+@lru_cache(1024)
+def _positional_names(shape: CallShape) -> tuple[str, ...]:
+    return tuple(p.name for p in shape.signature.parameters.values() if p.kind in _POSITIONAL)
+
+
+def from_arguments(
+    function: Callable[..., Any], label: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """What a function of the task's arguments says about this call."""
+    plan = _plan_call if isinstance(function, Hashable) else _plan_call.__wrapped__
+    return plan(function, label, getattr(args, "names", ()), len(args), tuple(kwargs))(args, kwargs)
+
+
+@lru_cache(1024)
+def _plan_call(
+    function: Callable[..., Any],
+    label: str,
+    names: tuple[str, ...],
+    count: int,
+    keywords: tuple[str, ...],
+) -> Caller:
+    """The function gets what it asks for: by name if it uses the task's names, else by position."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Some built-ins, such as str, have no signature.
+        return lambda args, kwargs: function(*args, **kwargs)
+    kinds, known = {p.kind for p in parameters}, (*names, *keywords)
+    own = {p.name: p for p in parameters if p.kind not in _VARIADIC}
+    wanted = [name for name in known if name in own or Parameter.VAR_KEYWORD in kinds]
+    unknown = [name for name, p in own.items() if p.default is p.empty and name not in known]
+    if wanted and not unknown and not kinds & {Parameter.VAR_POSITIONAL, Parameter.POSITIONAL_ONLY}:
+
+        def by_name(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+            given = dict(zip(names, args, strict=False), **kwargs)
+            return function(**{name: given[name] for name in wanted})
+
+        return by_name
+
+    places = [name for name, p in own.items() if p.kind in _POSITIONAL]
+    misplaced = any(
+        name in names and names.index(name) != place for place, name in enumerate(places)
+    )
+    if misplaced or set(unknown) - set(places[:count]):
+        raise ConfigurationError(
+            f"The function for {label} takes ({', '.join(own)}), which does not fit the task's "
+            f"({', '.join(known)}). Use the task's names for the arguments that it needs."
+        )
+    taken = count if Parameter.VAR_POSITIONAL in kinds else len(places)
+    by_keyword = [name for name in wanted if name in keywords]
+    return lambda args, kwargs: function(*args[:taken], **{n: kwargs[n] for n in by_keyword})
 
 
 def digest(data: bytes, secret: bytes | None) -> str:
@@ -27,18 +109,20 @@ def stored_key(value: object, label: str, secret: bytes | None) -> str:
 
 
 def job_key(
-    key: Key, label: str, args: Sequence[Any], kwargs: Mapping[str, Any], secret: bytes | None
+    key: object, label: str, args: Sequence[Any], kwargs: Mapping[str, Any], secret: bytes | None
 ) -> str:
     """The stored key for a job. A fixed string reveals no argument, so it is not disguised."""
     if callable(key):
-        return stored_key(key(*args, **kwargs), label, secret)
+        return stored_key(from_arguments(key, label, args, kwargs), label, secret)
     return stored_key(key, label, None)
 
 
 def _text(value: object, label: str) -> str:
     if isinstance(value, Enum):
         return _text(value.value, label)
-    if value is None or isinstance(value, str | int | float | UUID | Decimal | date | time):
+    if isinstance(value, str):
+        return str.__str__(value)  # Plain, also from a subclass such as Markup.
+    if value is None or isinstance(value, int | float | UUID | Decimal | date | time):
         return str(value)
     if isinstance(value, tuple | list):
         return repr([_text(part, label) for part in value])

@@ -6,6 +6,11 @@ function line_key(queue, limiter)
   return prefix .. 'line:' .. queue .. ' ' .. limiter
 end
 
+-- Each tenant's last place in a line, and in the field '#held' how long it waits for a suspect.
+function line_notes(queue, limiter)
+  return prefix .. 'limiters:line:' .. queue .. ' ' .. limiter
+end
+
 function set_gate(queue, limiter, moment)
   if moment == math.huge then
     call('ZREM', prefix .. 'gates:' .. queue, limiter)
@@ -15,18 +20,37 @@ function set_gate(queue, limiter, moment)
   if moment > now then mark_due(queue, moment) else mark_ready(queue) end
 end
 
+-- Returns since when the gate has been open.
+function open_gate(queue, limiter)
+  local opened = tonumber(call('ZSCORE', prefix .. 'gates:' .. queue, limiter))
+  opened = math.min(opened or now, now)
+  set_gate(queue, limiter, opened)
+  return opened
+end
+
 function open_gates(limiter)
   for _, queue in ipairs(call('SMEMBERS', prefix .. 'lines:' .. limiter)) do
-    set_gate(queue, limiter, now)
+    open_gate(queue, limiter)
   end
 end
 
--- A job keeps its ticket when it moves to another line, and so its seniority.
+-- A job keeps its ticket when it moves to another line, and so its seniority. But where tenants
+-- wait, they take turns: each has one job a round, and jobs with no tenant count as one more.
+function place_in_line(job, limiter)
+  job.ticket = job.ticket or next_ticket()
+  local notes, tenant = line_notes(job.queue, limiter), job.fair or '#none'
+  if not job.fair and not exists(notes) then return job.ticket end
+  local _, first = ranked(line_key(job.queue, limiter), 0)
+  local place = math.max(first or job.ticket, tonumber(call('HGET', notes, tenant)) or 0) + 1
+  call('HSET', notes, tenant, place)
+  return place
+end
+
 function park(job, limiter, reopens)
   local line = line_key(job.queue, limiter)
-  job.line, job.ticket = limiter, job.ticket or next_ticket()
+  call('ZADD', line, place_in_line(job, limiter), job.id)
+  job.line = limiter
   save_job(job)
-  call('ZADD', line, job.ticket, job.id)
   call('ZADD', prefix .. 'throttled:' .. job.queue, now, job.id)
   if reopens and call('ZRANK', line, job.id) == 0 then
     call('SADD', prefix .. 'lines:' .. limiter, job.queue)
@@ -37,25 +61,47 @@ end
 
 function unpark(job)
   local limiter, line = job.line, line_key(job.queue, job.line)
+  local notes, tenant = line_notes(job.queue, limiter), job.fair or '#none'
+  local last = tonumber(call('HGET', notes, tenant))
+  if last and last == tonumber(call('ZSCORE', line, job.id)) then call('HDEL', notes, tenant) end
   job.line = nil
   save_job(job)
   call('ZREM', line, job.id)
   call('ZREM', prefix .. 'throttled:' .. job.queue, job.id)
-  if exists(line) then return end
+  -- The next job may need less than this one did. Its gate goes behind the others that are open.
+  if exists(line) then return set_gate(job.queue, limiter, now) end
   set_gate(job.queue, limiter, math.huge)
+  call('UNLINK', notes)
   call('SREM', prefix .. 'lines:' .. limiter, job.queue)
   if not exists(prefix .. 'lines:' .. limiter) then call('SREM', prefix .. 'lines', limiter) end
 end
 
--- Parks a job that is over a limit, or that would overtake a line. Returns whether it did.
-function park_if_limited(job, may_overtake)
-  for _, permit in ipairs(may_overtake and {} or job.limits) do
-    if exists(line_key(job.queue, permit.key)) then
-      park(job, permit.key)
-      return true
+-- Until when a job leaves a free permit to one that has waited longer in another queue, or the
+-- worker that releases would always take it again. That queue may be paused or have no free slot,
+-- so it gets 100 ms from the opening of its gate, and is passed over from then on.
+function gives_way_until(job, limiter)
+  for _, queue in ipairs(call('SMEMBERS', prefix .. 'lines:' .. limiter)) do
+    local rival = queue ~= job.queue and load_job((ranked(line_key(queue, limiter), 0)))
+    if rival and rival.ticket < (job.ticket or math.huge) and not first_refusal(rival.limits) then
+      local moment = open_gate(queue, limiter) + 100
+      if moment > now then return moment end
     end
   end
-  local limiter, reopens = first_refusal(job.limits)
-  if limiter then park(job, limiter, reopens) end
-  return limiter ~= nil
+end
+
+-- Parks a job that is over a limit, or that would overtake a line. Returns whether it did.
+function park_if_limited(job, may_overtake)
+  local limiter, reopens
+  for _, permit in ipairs(may_overtake and {} or job.limits) do
+    if exists(prefix .. 'lines:' .. permit.key) then
+      if exists(line_key(job.queue, permit.key)) then
+        park(job, permit.key)
+        return true
+      end
+      if not reopens then limiter, reopens = permit.key, gives_way_until(job, permit.key) end
+    end
+  end
+  if not reopens then limiter, reopens = first_refusal(job.limits) end
+  if reopens then park(job, limiter, reopens) end
+  return reopens ~= nil
 end

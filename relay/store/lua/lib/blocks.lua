@@ -1,0 +1,58 @@
+-- Permits for blocks of code. A block's `holder` is its limit, a space and a random id.
+--
+-- A worker claims in the script that releases, so a block that merely tried again would never beat
+-- a line of jobs. Waiting blocks are therefore handed their permit, or book their start ahead.
+
+function waiting_blocks(key)
+  return prefix .. 'limiters:waiting:' .. key
+end
+
+-- Where a waiting block wants to be told. It looks again every 5 s, so after 7 s it has died.
+function block_inbox(holder)
+  return prefix .. 'limiters:inbox:' .. holder
+end
+
+function await_permit(permit, holder, inbox)
+  local waiting = waiting_blocks(permit.key)
+  call('ZADD', waiting, 'NX', next_ticket(), holder)
+  call('PEXPIRE', waiting, 7000)
+  call('SET', block_inbox(holder), inbox, 'PX', 7000)
+end
+
+function stop_awaiting(permit, holder)
+  call('ZREM', waiting_blocks(permit.key), holder)
+  call('DEL', block_inbox(holder))
+end
+
+function limit_of(holder)
+  return tonumber(string.match(holder, '^%d+'))
+end
+
+-- The block that has waited longest gets the permit, and two seconds to show that it is alive.
+function hand_to_block(permit)
+  for _, holder in ipairs(call('ZRANGE', waiting_blocks(permit.key), 0, 99)) do
+    local inbox = call('GET', block_inbox(holder))
+    local wanted = {key = permit.key, kind = 'concurrent', limit = limit_of(holder)}
+    if inbox and refused_until(wanted) then return end
+    stop_awaiting(permit, holder)
+    if inbox then
+      take_permit(wanted, holder, now + 2000)
+      call('RPUSH', prefix .. 'inbox:' .. inbox, holder)
+      call('PEXPIRE', prefix .. 'inbox:' .. inbox, 10000)
+      return
+    end
+  end
+end
+
+-- Receipts tell a resend from a new request. They are trimmed as an idle limiter is.
+function receipt_for(id)
+  return tonumber(call('ZSCORE', prefix .. 'limiter:receipts', id))
+end
+
+function write_receipt(id, moment)
+  local receipts, kept = prefix .. 'limiter:receipts', 15000
+  call('ZADD', receipts, moment, id)
+  local stale = call('ZCOUNT', receipts, '-inf', now - kept)
+  if stale > 0 then call('ZREMRANGEBYRANK', receipts, 0, math.min(stale, 100) - 1) end
+  keep_limiter('receipts', moment + kept)
+end

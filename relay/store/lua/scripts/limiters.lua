@@ -1,0 +1,62 @@
+-- Limiters in use, those that hold jobs back first. request: count, kinds (by a key's first word)
+-- Returns {key, limit, used, throttled} for each.
+local function throttled(key)
+  local count, head = 0, nil
+  for _, queue in ipairs(call('SMEMBERS', prefix .. 'lines:' .. key)) do
+    count = count + call('ZCARD', line_key(queue, key))
+    head = head or ranked(line_key(queue, key), 0)
+  end
+  return count, head
+end
+
+local function limit_on(id, key)
+  for _, permit in ipairs((load_job(id) or {}).limits or {}) do
+    if permit.key == key then return permit.limit end
+  end
+end
+
+-- Each returns the last limit that was used, and how much of it is taken.
+local readers = {}
+
+function readers.concurrent(permit, state)
+  local holder, ends = ranked(state, -1)
+  local limit = holder and (ends == math.huge and limit_on(holder, permit.key) or limit_of(holder))
+  return limit, call('ZCOUNT', state, now + 1, '+inf')
+end
+
+function readers.bucket(permit, state)
+  return tonumber(call('HGET', state, 'limit')), (select(2, bucket_use(permit, now)))
+end
+
+function readers.window(permit, state)
+  local length = call('LLEN', state)
+  local low, high = 0, length
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if noted(call('LINDEX', state, middle)) + permit.per > now then high = middle else low = middle + 1 end
+  end
+  local _, limit = noted(call('LINDEX', state, -1))
+  return limit, length - low
+end
+
+function readers.leaky(permit, state)
+  local empty_at, limit = noted(call('GET', state))
+  return limit, limit and math.max(empty_at - now, 0) * limit / permit.per or 0
+end
+
+local keys = call('SRANDMEMBER', prefix .. 'lines', request.count)
+local busy = call('ZREVRANGEBYSCORE', prefix .. 'limiters', '+inf', now + 1, 'LIMIT', 0, request.count + 1)
+for _, key in ipairs(busy) do table.insert(keys, key) end
+
+local rows, listed = {}, {}
+for _, key in ipairs(keys) do
+  local label, per = string.match(key, '^([%a_]+)\t(%d*)\t')
+  if request.kinds[label or ''] and not listed[key] and #rows < request.count then
+    listed[key] = true
+    local permit = {key = key, per = tonumber(per)}
+    local limit, used = readers[request.kinds[label]](permit, prefix .. 'limiter:' .. key)
+    local count, head = throttled(key)
+    table.insert(rows, {key, limit or head and limit_on(head, key) or 0, used, count})
+  end
+end
+return cmsgpack.pack(rows)
