@@ -51,7 +51,7 @@ class Held:
 
     def _note_failure(self, error: Exception) -> None:
         """If Redis has none of the jobs, their handles say why, and not that they expired."""
-        if not (getattr(error, "stored", ()) or getattr(error, "uncertain", ())):
+        if not (getattr(error, "stored", ()) or getattr(error, "maybe_stored", False)):
             self.state = "dropped"
             self._why_dropped = f"the enqueue at the commit failed. {error}"
 
