@@ -20,7 +20,8 @@ def read_arguments(
     args, kwargs, extras = record.args, record.kwargs, record.extras
     if extras is not None and extras.sealed is not None:
         args, kwargs = engine.keyring.open(extras.sealed, f"args {record.task}")
-    if extras is None or not extras.tagged:
+    # The cipher does not vouch for the flag, so sealed arguments never go by it.
+    elif extras is None or not extras.tagged:
         return args, kwargs
     return engine.codec.unpack_arguments(args, kwargs, shape, lenient=lenient)
 

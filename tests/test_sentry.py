@@ -77,7 +77,6 @@ def test_an_event_has_the_jobs_details_and_the_handlers_traceback(events):
         assert frame["vars"] == {"text": "'visible'"}
 
 
-@pytest.mark.xfail(strict=True, reason="Sentry attaches the logging stack, with its variables")
 def test_no_event_has_an_encrypted_jobs_arguments(events):
     assert "ValueError" in events["secret-parse"][0]["logentry"]["formatted"]
     assert [job_id for job_id, its in events.items() if "hunter2" in json.dumps(its)] == []

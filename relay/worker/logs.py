@@ -31,7 +31,8 @@ def log_job(level: int, run: Run, event: str, error: BaseException | None = None
         event += f": {type(error).__name__}"
         if run.encrypted:
             # Its message, and the variables that a tracker would read from its frames, are secret.
-            error = None
+            # With no exception at all, Sentry would send this stack's variables instead.
+            error = Exception(f"{type(error).__name__} in {run.task} (encrypted)")
         elif error.__traceback__ is None:
             event, error = f"{event}: {error}", None
     extra = dict(zip(_FIELDS, (run.id, run.task, run.queue, run.retries), strict=True))
