@@ -57,6 +57,15 @@ class Store:
     def run_behind(self, listener: Listener, name: str, request: dict[str, Any]) -> None:
         listener.send_behind(*self.link.command_for(script(name), _pack(request)))
 
+    def erase(self) -> None:
+        """Delete the whole namespace, for the test kit."""
+        cursor = None
+        while cursor != b"0":
+            pattern = self.prefix + "*"
+            cursor, keys = self.link.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
+            if keys:
+                self.link.call("UNLINK", *keys)
+
     def server_info(self) -> dict[str, str]:
         """The fields of INFO; none where a managed service or an ACL hides it."""
         try:

@@ -12,6 +12,7 @@ from relay.ids import new_id
 from relay.info import JobInfo, State, describe
 from relay.outcomes import announce_stored
 from relay.run import Run
+from relay.schedules import firing
 from relay.store import Store, jobs, queues, work
 from relay.testing.server import private_server
 from relay.worker.config import WorkerConfig
@@ -64,11 +65,8 @@ class Namespace:
         cleanup.callback(self._discard)
 
     def _discard(self) -> None:
-        link = self.store.link
-        # The server is private and holds only the namespaces of open sandboxes.
-        if keys := link.call("KEYS", f"{self.store.prefix}*"):
-            link.call("UNLINK", *keys)
-        link.close()
+        self.store.erase()
+        self.store.link.close()
 
     @property
     def engine(self) -> Engine:
@@ -88,6 +86,12 @@ class Namespace:
             if snapshot is not None and snapshot.state in states:
                 place = store.arrival.get(snapshot.id, len(store.arrival))
                 yield place, describe(self.engine, snapshot, reveal=True)
+
+    def start_schedules(self) -> None:
+        """From here on, the ticks of the app's schedules count."""
+        self.engine.import_tasks()
+        firing.declare(self.engine, None)
+        firing.fire_due(self.engine)
 
     def catch_up(self) -> None:
         """Do all that workers do because time has passed."""

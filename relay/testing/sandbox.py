@@ -13,10 +13,12 @@ from datetime import datetime
 from typing import Any, Self, Unpack
 
 from relay import values
+from relay.app import shared_engine
 from relay.engine import Engine
-from relay.errors import WrongState
+from relay.errors import ConfigurationError, WrongState
 from relay.info import JobInfo, State, moment
 from relay.options import Duration
+from relay.schedules import firing
 from relay.store import Store
 from relay.task import Task
 from relay.testing.matching import Criteria, Pattern, listing
@@ -119,13 +121,21 @@ class Sandbox:
         return moment(time.time() * 1000 + self._skew)
 
     def advance(self, duration: Duration) -> None:
-        """Move the clock forward. Jobs become due or expire, and `drain` then runs those due."""
+        """Move the clock forward. Schedules tick, and jobs become due or expire."""
+        self._in_use()
+        with suppress(
+            ConfigurationError
+        ):  # The app that a test has not touched yet, if it is clear.
+            self._store_of(shared_engine())
         namespaces = self._in_use()
+        for namespace in namespaces:
+            namespace.start_schedules()
         # A countdown ends a millisecond late, so that it is never early.
         self._skew += math.ceil(values.duration(duration, "advance's duration") * 1000) + 1
         for namespace in namespaces:
             namespace.store.skew = self._skew
         for namespace in namespaces:
+            firing.fire_due(namespace.engine)
             namespace.catch_up()
 
     def drain(
