@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterable, Callable, Iterable
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from relay.options import Duration
 from relay.resumable import Walk, next_cursor
 from relay.run import running
+
+if TYPE_CHECKING:
+    from relay.workflows import Batch
 
 T = TypeVar("T")
 
@@ -49,6 +52,15 @@ class CurrentJob:
     def scheduled_for(self) -> datetime | None:
         """The tick of the schedule that enqueued this job."""
         return run.scheduled_for if (run := running.get()) else None
+
+    @property
+    def batch(self) -> Batch | None:
+        """The batch that this job is a member or a callback of."""
+        if (run := running.get()) is None or run.facts.batch is None:
+            return None
+        from relay.workflows import Batch
+
+        return Batch(run.engine, run.facts.batch)
 
     def set_progress(
         self, current: float, total: float | None = None, message: str | None = None
