@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from relay.errors import DuplicateJob, JobIdConflict, RelayError, StoreError, WrongState
@@ -19,16 +19,8 @@ if TYPE_CHECKING:
 
 def enqueue_one(engine: Engine, task: Task[..., Any], draft: Draft) -> Job[Any]:
     job: Job[Any] = Job(engine, draft[0], task)
-
-    def send() -> None:
-        try:
-            refusal = jobs.enqueue(engine.store, (draft,)).get(0)
-        except StoreError as error:
-            raise _unsent(error, job) from None
-        conclude(job, task.name, draft, refusal)
-
-    if not _held(engine, task, [job], send):
-        send()
+    if not _held(engine, task, [draft], [job]):
+        _send_one(engine, task, draft, job)
     return job
 
 
@@ -36,7 +28,7 @@ async def aenqueue_one(engine: Engine, task: Task[..., Any], draft: Draft) -> Jo
     from relay.outbox import Outbox  # Spares programs without asyncio its import.
 
     job: Job[Any] = Job(engine, draft[0], task)
-    if not _held(engine, task, [job], lambda: _send_many(engine, task, [draft], [job])):
+    if not _held(engine, task, [draft], [job]):
         try:
             refusal = await Outbox.of(engine).send(draft)
         except StoreError as error:
@@ -49,19 +41,35 @@ def enqueue_many(engine: Engine, task: Task[..., Any], drafts: Iterable[Draft]) 
     # Every call is encoded before any is sent, so a bad argument stores nothing.
     drafts = list(drafts)
     handles: list[Job[Any]] = [Job(engine, draft[0], task) for draft in drafts]
-    if not _held(engine, task, handles, lambda: _send_many(engine, task, drafts, handles)):
+    if not _held(engine, task, drafts, handles):
         _send_many(engine, task, drafts, handles)
     return handles
 
 
 def _held(
-    engine: Engine, task: Task[..., Any], handles: Sequence[Job[Any]], send: Callable[[], None]
+    engine: Engine, task: Task[..., Any], drafts: Sequence[Draft], handles: Sequence[Job[Any]]
 ) -> bool:
+    def send() -> None:
+        assert held is not None
+        kept = [place for place, job in enumerate(handles) if job.id not in held.cancelled]
+        if len(handles) > 1:
+            _send_many(engine, task, [drafts[i] for i in kept], [handles[i] for i in kept])
+        elif kept:
+            _send_one(engine, task, drafts[0], handles[0])
+
     held = hold(engine, task.job_options.on_commit, f"A job of {task.name}", send)
     if held is not None:
         for job in handles:
             job.held = held
     return held is not None
+
+
+def _send_one(engine: Engine, task: Task[..., Any], draft: Draft, job: Job[Any]) -> None:
+    try:
+        refusal = jobs.enqueue(engine.store, (draft,)).get(0)
+    except StoreError as error:
+        raise _unsent(error, job) from None
+    conclude(job, task.name, draft, refusal)
 
 
 def _send_many(

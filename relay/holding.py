@@ -24,6 +24,8 @@ class Held:
         self.description = description
         self.requested = requested
         self.state: Literal["held", "sent", "dropped"] = "held"
+        # The ids of its jobs that were cancelled in the meantime; the others are still sent.
+        self.cancelled: set[str] = set()
         self._send = send
         self._after_send: list[Callable[[], object]] = []
         self._why_dropped = "its transaction did not commit."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
-from relay.errors import JobCancelled, JobFailed, JobNotFound, ResultExpired
+from relay.errors import JobCancelled, JobFailed, JobNotFound, ResultExpired, WrongState
 from relay.info import JobInfo, State, describe, job_error, task_of
 from relay.outcomes import announce_stored
 from relay.payloads import read_result
@@ -64,8 +64,8 @@ class Job(Generic[T]):
 
     def cancel(self) -> bool:
         """Cancel for good; a running job is told to stop. False if it had ended otherwise."""
-        if self.held is not None and self.held.state != "sent":
-            self.held.drop()
+        if self.held is not None and (self.held.state != "sent" or self.id in self.held.cancelled):
+            self.held.cancelled.add(self.id)
             return True
         [result] = jobs.manage(self.engine.store, "cancel", [self.id])
         if result.state is None:
@@ -77,6 +77,10 @@ class Job(Generic[T]):
         self, detail: Literal["state", "outcome", "all"], inbox: str | None = None
     ) -> Snapshot:
         if self.held is not None:
+            if self.id in self.held.cancelled:
+                raise WrongState(
+                    f"The job {self.id} was cancelled before its commit, and never sent."
+                )
             self.held.require_sent()
         [snapshot] = jobs.read(self.engine.store, [self.id], detail, inbox)
         if snapshot is None:

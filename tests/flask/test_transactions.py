@@ -96,7 +96,7 @@ def test_every_way_of_enqueueing_is_held_but_only_on_request(shop):
     task, arguments = shop.ship.options(on_commit=True), [1]
     task.delay(arguments)
     arguments.append("later")
-    task.delay_many([(2,), (3,)])
+    task.delay_many([(2,), ("cancelled",), (3,)])[1].cancel()
     asyncio.run(task.adelay(4))
     shop.relay.send_task("ship", (5,), on_commit=True)
     task.delay("cancelled").cancel()
