@@ -1,21 +1,26 @@
 -- Counters and histograms, as fields "QUEUE TASK NAME" of one hash.
+--
+-- A series is a pair of queue and task. `series` scores each by when it was last counted.
 
--- Past 2,000 pairs of queue and task, new ones share a label, so the hash is bounded.
-function series_of(queue, task)
+-- Once there are `most` series, new ones share a label, so the hash is bounded.
+function series_of(queue, task, most)
   local series, known = queue .. ' ' .. task, prefix .. 'series'
-  if call('SISMEMBER', known, series) == 0 then
-    if call('SCARD', known) >= 2000 then return '(other) (other) ' end
-    call('SADD', known, series)
+  if call('ZADD', known, now, series) == 1 and call('ZCARD', known) > most then
+    call('ZREM', known, series)
+    series = '(other) (other)'
+    call('ZADD', known, now, series)
   end
   return series .. ' '
 end
 
+-- No worker may know this task's name, so it leaves half the room to tasks that have run.
 function count(queue, task, name, amount)
-  call('HINCRBY', prefix .. 'metrics', series_of(queue, task) .. name, amount)
+  if #task > 800 then task = '(unknown)' end
+  call('HINCRBY', prefix .. 'metrics', series_of(queue, task, 1000) .. name, amount)
 end
 
 function count_runs(outcome, positions)
-  local series = series_of(outcome.queue, outcome.task)
+  local series = series_of(outcome.queue, outcome.task, 2000)
   local name = outcome.error and 'failed' or outcome.kind
   call('HINCRBY', prefix .. 'metrics', series .. name, #positions)
   observe(series .. 'ran:', outcome.ran, positions)
@@ -37,4 +42,18 @@ function observe(name, values, positions)
     call('HINCRBY', prefix .. 'metrics', name .. (bounds[index] or 'inf'), amount)
   end
   call('HINCRBYFLOAT', prefix .. 'metrics', name .. 'sum', sum)
+end
+
+-- Makes room for new series by dropping a few that have been idle for a week. Returns how many.
+function forget_idle_series(names)
+  local known = prefix .. 'series'
+  if call('ZCARD', known) < 1000 then return 0 end
+  local idle = call('ZRANGEBYSCORE', known, '-inf', now - 7 * 86400000, 'LIMIT', 0, 50)
+  for _, series in ipairs(idle) do
+    local fields = {}
+    for i, name in ipairs(names) do fields[i] = series .. ' ' .. name end
+    call('HDEL', prefix .. 'metrics', unpack(fields))
+    call('ZREM', known, series)
+  end
+  return #idle
 end
