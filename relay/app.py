@@ -6,7 +6,7 @@ import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack, overload
 from uuid import UUID
 
 from relay import values
@@ -20,11 +20,13 @@ from relay.run import running
 from relay.schedules import Schedules
 from relay.schedules.definition import Declaration, ScheduleOptions
 from relay.settings import Settings
+from relay.signature import Signature
 from relay.store import jobs
 from relay.task import Task
 
 if TYPE_CHECKING:
     from relay.inspector import Inspector
+    from relay.workflows import Batch, NewBatch
 
 _relays: weakref.WeakSet[BaseRelay] = weakref.WeakSet()
 
@@ -103,6 +105,29 @@ class BaseRelay:
         if not text.isprintable() or jobs.read(engine.store, [text], "state") == [None]:
             raise not_found(engine, text)
         return Job(engine, text)
+
+    @overload
+    def batch(self, batch_id: str | UUID, /) -> Batch: ...
+    @overload
+    def batch(
+        self,
+        *,
+        on_complete: Signature[Any] | None = None,
+        on_success: Signature[Any] | None = None,
+        on_death: Signature[Any] | None = None,
+        parent: Batch | str | None = None,
+        description: str | None = None,
+        on_commit: bool | None = None,
+    ) -> NewBatch: ...
+    def batch(self, *batch_id: str | UUID, **options: Any) -> Batch:
+        """A new batch, for a `with` block; or, given an id, the handle on one that exists."""
+        from relay.workflows import NewBatch, find_batch
+
+        if not batch_id:
+            return NewBatch(self.engine, **options)
+        if options:
+            raise TypeError("relay.batch takes an id, or the options of a new batch; not both.")
+        return find_batch(self.engine, *batch_id)
 
     def send_task(
         self,

@@ -28,6 +28,7 @@ _COMMANDS = {
     "workers": "overview",
     "tasks": "overview",
     "schedules": "schedules",
+    "batches": "batches",
     "health": "health",
     "check": "check",
     "ls": "jobs",

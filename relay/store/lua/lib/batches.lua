@@ -5,6 +5,7 @@
 -- `in_turn`, each after the last has completed. Callback drafts wait in the same hash by name.
 -- `members` and `callbacks` count by state: pending, completed, archived, cancelled, skipped.
 -- A member job's facts have `batch`; a callback's also have `callback`.
+-- A batch has no `state` until it starts: it is a draft, or a child that waits for its turn.
 
 -- One table for each batch in a script, as a child's end changes a parent that may be in hand.
 function load_batch(id)
@@ -25,28 +26,42 @@ function shift(counts, from, to)
   counts[to] = (counts[to] or 0) + 1
 end
 
--- For a job added to a batch that is already running.
-function join_batch(job)
-  local batch = load_batch(job.batch)
-  job.joins = nil
-  if not batch or batch.state ~= 'pending' or batch.cancelling then return false end
+-- The batch with its depth, 1 for a root. Nothing if it is gone, or trimming may have begun on it.
+function find_batch(id)
+  local batch = load_batch(id)
+  local root, depth = batch, 1
+  while root and root.parent do root, depth = load_batch(root.parent), depth + 1 end
+  local kept_until = root and call('ZSCORE', prefix .. 'batches:expiry', root.id)
+  if kept_until and (tonumber(kept_until) or math.huge) > now then return batch, depth end
+end
+
+-- Adds a job, or {id, batch} for a child, to a running batch. Once the last member has ended the
+-- callbacks have fired, and it is too late.
+function join_batch(member)
+  local batch = load_batch(member.batch)
+  member.joins = nil
+  if not (batch and batch.state and has_work(batch)) or batch.cancelling then return false end
   shift(batch.members, nil, 'pending')
-  call('SADD', prefix .. 'members:' .. batch.id, job.id)
+  call('SADD', prefix .. 'members:' .. batch.id, member.id)
   save_batch(batch)
   return true
 end
 
 -- `member` is a job, or {id, batch} for a child batch.
 function move_member(member, from, to)
-  local batch = load_batch(member.batch)
-  if not batch then return end
+  local batch = (from == 'pending' and load_batch or find_batch)(member.batch)
+  if not batch then
+    -- An archived job has outlived its batch, and runs again on its own.
+    member.batch = nil
+    return
+  end
   shift(member.callback and batch.callbacks or batch.members, from, to)
-  if not member.callback then
+  if not (member.callback or member.unadmitted) then
     call(to == 'pending' and 'SADD' or 'SREM', prefix .. 'members:' .. batch.id, member.id)
     if from == 'archived' then call('SREM', prefix .. 'failed:' .. batch.id, member.id) end
     if to == 'archived' then call('SADD', prefix .. 'failed:' .. batch.id, member.id) end
   end
-  if member.output then note_step_failure(member, to) end
+  if member.output and to ~= 'completed' then note_step_failure(member, to) end
   review_batch(batch)
 end
 
@@ -55,14 +70,21 @@ function note_step_failure(job, state)
   local root = load_batch(job.workflow)
   if not root then return end
   if state == 'pending' and root.failure == job.id then
-    root.failure = nil
-  elseif state ~= 'pending' and state ~= 'completed' and not root.failure then
-    root.failure = job.id
+    root.failure, root.failure_state = nil, nil
+  elseif state ~= 'pending' and not root.failure then
+    root.failure, root.failure_state = job.id, state
     notify_watchers({root.id})
   else
     return
   end
   save_batch(root)
+end
+
+-- Some archived job in the batch, however deep.
+function archived_member(batch)
+  local id = call('SRANDMEMBER', prefix .. 'failed:' .. batch.id)
+  local child = id and load_batch(id)
+  return child and archived_member(child) or id
 end
 
 function keep_step_result(job, outcome_record)
@@ -85,6 +107,10 @@ function may_release(batch)
   return running_members(batch) == 0 and not is_spoiled(batch.members)
 end
 
+function has_work(batch)
+  return running_members(batch) > 0 or may_release(batch)
+end
+
 -- Draws every consequence of a batch's counts: releases, callbacks, its state, its parent's counts.
 function review_batch(batch)
   local members, callbacks = batch.members, batch.callbacks
@@ -93,7 +119,7 @@ function review_batch(batch)
   if (members.archived or 0) > 0 then fire_callback(batch, 'on_death') end
 
   local state = 'pending'
-  if running_members(batch) == 0 and not may_release(batch) then
+  if not has_work(batch) then
     local succeeded = not is_spoiled(members) and not batch.cancelling
     if succeeded then fire_callback(batch, 'on_success') end
     fire_callback(batch, 'on_complete')
@@ -135,24 +161,31 @@ function start_batch(batch)
   review_batch(batch)
 end
 
+-- Returns whether the batch is, or will be, cancelled. Callbacks that have fired run on.
 function cancel_batch(batch)
+  if batch.state and not has_work(batch) then
+    return batch.cancelling or batch.state == 'cancelled'
+  end
   batch.cancelling = true
-  if batch.state == 'pending' then review_batch(batch) else save_batch(batch) end
+  if batch.state then review_batch(batch) else save_batch(batch) end
+  return true
 end
 
 function release_member(batch)
   local entry = unstage(batch, batch.released)
   local id, facts = entry[1], entry[4]
   batch.released = batch.released + 1
+  if facts and (batch.cancelling or #admit({entry}) > 0) then
+    -- A duplicate is no loss to a plain batch, but a workflow needs the step's result.
+    facts.id, facts.unadmitted = id, true
+    move_member(facts, 'pending', (batch.cancelling or facts.output) and 'cancelled' or 'skipped')
+    return
+  end
   call('SADD', prefix .. 'members:' .. batch.id, id)
   if not facts then
     local child = load_batch(id)
     child.cancelling = child.cancelling or batch.cancelling
     start_batch(child)
-  elseif batch.cancelling or #admit({entry}) > 0 then
-    -- A duplicate is no loss to a plain batch, but a workflow needs the step's result.
-    facts.id = id
-    move_member(facts, 'pending', (batch.cancelling or facts.output) and 'cancelled' or 'skipped')
   end
 end
 
@@ -169,11 +202,12 @@ function cancel_member(batch)
   return true
 end
 
--- Releases and cancels a bounded number of members. Work is left while `batches:busy` exists.
-function advance_batches()
+-- Releases and cancels a bounded number of members, beginning with those of the batch `first`.
+-- Work is left while `batches:busy` exists.
+function advance_batches(first)
   local busy, budget = prefix .. 'batches:busy', 250
   while budget > 0 and (memo.staged_bytes or 0) < 1048576 do
-    local id = call('SPOP', busy)
+    local id = first and call('SREM', busy, first) == 1 and first or call('SPOP', busy)
     if not id then return end
     local batch = load_batch(id)
     budget = budget - 1

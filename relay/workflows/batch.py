@@ -1,0 +1,266 @@
+"""The handle on a batch, and the `with` block that makes one."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
+
+from relay import values
+from relay.enqueue import enqueue_one
+from relay.errors import ResultExpired, WrongState
+from relay.info import State
+from relay.job import Job
+from relay.outcomes import announce_stored
+from relay.run import running
+from relay.signature import Signature
+from relay.store import batches
+from relay.store.batches import MAX_DEPTH, BatchDraft, BatchRecord
+from relay.text import storable
+from relay.waiting import wait_for
+from relay.workflows.sending import Shipment, draft_member, require_signature, too_deep
+from relay.workflows.status import BatchStatus
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+    from relay.options import Duration
+    from relay.store.jobs import Snapshot
+    from relay.workflows.canvas import Canvas
+    from relay.workflows.workflow import Workflow
+
+T = TypeVar("T")
+
+_innermost: ContextVar[NewBatch | None] = ContextVar("relay_batch", default=None)
+
+
+class Batch:
+    """Every property and method reads Redis anew."""
+
+    def __init__(self, engine: Engine, batch_id: str, shipment: Shipment | None = None) -> None:
+        self.engine = engine
+        self.id = batch_id
+        # What takes it to Redis, if this process made it.
+        self._shipment = shipment
+
+    def __repr__(self) -> str:
+        return f"<Batch {self.id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Batch) and (self.engine, self.id) == (other.engine, other.id)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    @property
+    def state(self) -> State:
+        """`pending` until its members and callbacks have ended, then one of the final states."""
+        return State(self._read().state)
+
+    def ready(self) -> bool:
+        return self.state.final
+
+    def successful(self) -> bool:
+        return self.state is State.COMPLETED
+
+    def status(self, *, max_failed_ids: int | None = None) -> BatchStatus:
+        return self._status(self._read(), max_failed_ids)
+
+    def wait(self, timeout: Duration | None = None) -> BatchStatus:
+        """Wait for its end, good or bad. Raises TimeoutError."""
+
+        def look(inbox: str) -> BatchRecord | None:
+            record = self._read(inbox)
+            return record if record.ended else None
+
+        return self._status(wait_for(self.engine.store, self.id, look, timeout), None)
+
+    def cancel(self) -> bool:
+        """Cancel every member that has not ended. False if they had all ended otherwise."""
+        shipment = self._shipment
+        if shipment and shipment.held and not shipment.stored and shipment.root.id == self.id:
+            shipment.held.drop()
+            return True
+        self.require_stored()
+        latest = first = batches.advance(self.engine.store, self.id, cancel=True)
+        if first.cancelled is None:
+            raise self._gone()
+        announce_stored(self.engine, first.finished)
+        while first.cancelled and latest.more:
+            latest = batches.advance(self.engine.store, self.id)
+            announce_stored(self.engine, latest.finished)
+        return first.cancelled
+
+    @overload
+    def add(self, member: Signature[T]) -> Job[T]: ...
+    @overload
+    def add(self, member: Canvas) -> Workflow: ...
+    def add(self, member: Signature[Any] | Canvas) -> Job[Any] | Workflow:
+        """Add a job or a workflow. A batch that has started takes them while a member is left."""
+        from relay.workflows.canvas import Canvas  # It builds on this module.
+
+        if isinstance(member, Canvas):
+            return self._add_workflow(member)
+        return self._add_job(require_signature(member, "A member of a batch"))
+
+    def _add_job(self, signature: Signature[Any]) -> Job[Any]:
+        self.require_stored()
+        draft = draft_member(self.engine, signature, {"batch": self.id, "joins": True})
+        return enqueue_one(self.engine, signature.task, draft)
+
+    def _add_workflow(self, canvas: Canvas) -> Workflow:
+        self.require_stored()
+        shipment = Shipment(self.engine, BatchDraft(canvas.kind), self.id)
+        workflow = canvas.draft(shipment, shipment.root)
+        shipment.submit()
+        return workflow
+
+    def require_stored(self) -> None:
+        shipment = self._shipment
+        if shipment is None or shipment.stored:
+            return
+        if shipment.held is not None:
+            shipment.held.require_sent()
+        raise WrongState(
+            f"The batch {self.id} is not stored. That happens when the outermost "
+            "`with relay.batch(...)` block ends without an exception."
+        )
+
+    def _read(self, inbox: str | None = None, *, until_failure: bool = False) -> BatchRecord:
+        self.require_stored()
+        if inbox and (run := running.get()) and self.id in (run.facts.batch, run.facts.workflow):
+            raise WrongState(
+                "A job cannot wait for its own batch, which ends only after it. Use status()."
+            )
+        record = batches.read(self.engine.store, self.id, inbox, until_failure=until_failure)
+        if record is None:
+            raise self._gone()
+        return record
+
+    def _status(self, record: BatchRecord, most: int | None) -> BatchStatus:
+        failed = batches.failed_ids(self.engine.store, self.id) if record.members.archived else ()
+        most = None if most is None else values.count(most, "max_failed_ids")
+        return BatchStatus.of(record, sorted(set(islice(failed, most))))
+
+    def _gone(self) -> ResultExpired:
+        return ResultExpired(
+            f"The batch {self.id} is no longer kept: it has ended and passed its retention. "
+            "To keep batches longer, raise the setting retention."
+        )
+
+
+class NewBatch(Batch):
+    """What `relay.batch(...)` returns. Its members stay in this process until its block ends."""
+
+    _shipment: Shipment
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        on_complete: Signature[Any] | None = None,
+        on_success: Signature[Any] | None = None,
+        on_death: Signature[Any] | None = None,
+        parent: Batch | str | None = None,
+        description: str | None = None,
+        on_commit: bool | None = None,
+    ) -> None:
+        text = None if description is None else storable(str(description), 200)
+        self._draft = BatchDraft("batch", text)
+        super().__init__(engine, self._draft.id)
+        self._on_commit = None if on_commit is None else values.flag(on_commit, "on_commit")
+        self._parent = parent
+        self._outer: NewBatch | None = None
+        self._depth = 1
+        self._phase: Literal["new", "open", "closed"] = "new"
+        self._shipment = Shipment(engine, self._draft)
+        callbacks = {"on_complete": on_complete, "on_success": on_success, "on_death": on_death}
+        for name, callback in callbacks.items():
+            if callback is not None:
+                facts = {"batch": self.id, "callback": name}
+                draft = draft_member(engine, require_signature(callback, name), facts)
+                self._draft.add_callback(name, draft)
+
+    def __enter__(self) -> Self:
+        if self._phase != "new":
+            raise WrongState("A batch has one `with` block. Call add() on it, or make a new batch.")
+        parent = self._parent
+        if isinstance(outer := parent or _innermost.get(), NewBatch) and outer._encloses(self):
+            if outer._depth == MAX_DEPTH:
+                raise too_deep()
+            self._outer, self._depth, self._shipment = outer, outer._depth + 1, outer._shipment
+            if self._on_commit:
+                self._shipment.wishes.add(True)
+        else:
+            parent_id = parent.id if isinstance(parent, Batch) else values.identifier(parent)
+            if parent is not None and not (parent_id and parent_id.isprintable()):
+                raise values.refusal(parent, "parent", "give a batch or its id.")
+            self._shipment = Shipment(self.engine, self._draft, parent_id or None, self._on_commit)
+        self._phase, self._token = "open", _innermost.set(self)
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        if self._close(failure):
+            self._shipment.submit()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, failure: object, *_: object) -> None:
+        if self._close(failure):
+            await self._shipment.asubmit()
+
+    def _encloses(self, inner: NewBatch) -> bool:
+        return self._phase == "open" and self.engine is inner.engine
+
+    def _close(self, failure: object) -> bool:
+        """Returns whether the batch is now to be sent."""
+        _innermost.reset(self._token)
+        self._phase = "closed"
+        if failure is not None:
+            self._draft.clear()
+            # Its own, which is never sent, whatever becomes of an outer batch.
+            self._shipment = Shipment(self.engine, self._draft)
+            return False
+        if self._outer is None:
+            return True
+        if self._outer._phase != "open":
+            raise WrongState(
+                f"The batch {self.id} was not stored: the block of its parent ended before its own."
+            )
+        self._outer._draft.add_child(self._draft)
+        return False
+
+    def _add_job(self, signature: Signature[Any]) -> Job[Any]:
+        if self._phase != "open":
+            return super()._add_job(signature)
+        draft = self._shipment.encode(signature, {"batch": self.id})
+        self._draft.add_job(draft)
+        job = _Member(self.engine, draft[0], signature.task)
+        job.batch = self
+        return job
+
+    def _add_workflow(self, canvas: Canvas) -> Workflow:
+        if self._phase != "open":
+            return super()._add_workflow(canvas)
+        if self._depth + canvas.height > MAX_DEPTH:
+            raise too_deep()
+        workflow = canvas.draft(self._shipment, child := BatchDraft(canvas.kind))
+        self._draft.add_child(child)
+        return workflow
+
+
+class _Member(Job[Any]):
+    """A job that exists only once its batch does."""
+
+    __slots__ = ("batch",)
+    batch: Batch
+
+    def cancel(self) -> bool:
+        self.batch.require_stored()
+        return super().cancel()
+
+    def _read(
+        self, detail: Literal["state", "outcome", "all"], inbox: str | None = None
+    ) -> Snapshot:
+        self.batch.require_stored()
+        return super()._read(detail, inbox)

@@ -1,0 +1,106 @@
+"""Encoding the jobs of a batch, and storing the whole of it now or at the commit."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from relay.drafting import draft_job
+from relay.errors import ConfigurationError, RedisUnavailable, RelayError, StoreError, WrongState
+from relay.holding import Held, hold
+from relay.signature import Signature
+from relay.store import batches
+from relay.store.batches import DRAFT_SECONDS, MAX_DEPTH, BatchDraft, Refusal
+from relay.store.formats import Draft
+
+if TYPE_CHECKING:
+    from relay.engine import Engine
+
+
+class Shipment:
+    """A batch and all that is nested in it, which reach Redis together or not at all."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        root: BatchDraft,
+        parent: str | None = None,
+        on_commit: bool | None = None,
+    ) -> None:
+        self.engine, self.root, self._parent = engine, root, parent
+        self._on_commit = on_commit
+        # The `on_commit` of each job.
+        self.wishes: set[bool | None] = set()
+        self.held: Held | None = None
+        self.stored = False
+
+    def encode(self, signature: Signature[Any], facts: dict[str, Any]) -> Draft:
+        draft = draft_member(self.engine, signature, facts)
+        self.wishes.add(signature.task.job_options.on_commit)
+        return draft
+
+    def submit(self) -> None:
+        if not self._hold():
+            self._send()
+
+    async def asubmit(self) -> None:
+        import asyncio
+
+        if not self._hold():
+            await asyncio.to_thread(self._send)
+
+    def _hold(self) -> bool:
+        on_commit = self._on_commit
+        if on_commit is None and self.wishes:
+            on_commit = True if True in self.wishes else None if None in self.wishes else False
+        self.held = hold(self.engine, on_commit, f"The {self.root.kind} {self.root.id}", self._send)
+        return self.held is not None
+
+    def _send(self) -> None:
+        try:
+            refusal = batches.put(self.engine.store, self.root, self._parent)
+        except StoreError as error:
+            self.stored = error.maybe_stored
+            fate = "may have been stored, whole" if error.maybe_stored else "was not stored"
+            error.args = (f"The {self.root.kind} {self.root.id} {fate}: {error}",)
+            raise
+        finally:
+            self.root.clear()
+        if refusal is not None:
+            raise self._refused(refusal)
+        self.stored = True
+
+    def _refused(self, refusal: Refusal) -> RelayError:
+        if refusal == "too_deep":
+            return too_deep()
+        if refusal == "parent_ended":
+            return WrongState(f"The batch {self._parent} has ended, and takes no more members.")
+        return RedisUnavailable(
+            f"The {self.root.kind} {self.root.id} was not stored: Redis lost the first part of it, "
+            f"or the upload stalled for {DRAFT_SECONDS} s. Make it again."
+        )
+
+
+def too_deep() -> ConfigurationError:
+    return ConfigurationError(
+        f"Batches, chains and groups nest at most {MAX_DEPTH} deep. "
+        "Add the work to an existing batch, or start a batch of its own."
+    )
+
+
+def require_signature(value: object, role: str) -> Signature[Any]:
+    if not isinstance(value, Signature):
+        raise TypeError(
+            f"{role} must be a signature, not {type(value).__name__}. "
+            "Write task.s(...), which neither calls nor enqueues the task."
+        )
+    return value
+
+
+def draft_member(engine: Engine, signature: Signature[Any], facts: dict[str, Any]) -> Draft:
+    task = signature.task
+    if task.name not in engine.tasks and task.find_engine() is not engine:
+        raise ConfigurationError(
+            f"The task {task.name} belongs to another app, and a batch lives in one namespace. "
+            "Enqueue it from a task of this app."
+        )
+    return draft_job(engine, task, signature.args, signature.kwargs, facts)
