@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from relay import outcomes
+from relay import history, outcomes
 from relay.errors import ConfigurationError, StoreError
 from relay.store import work
 from relay.store.work import Pulse
@@ -36,6 +36,7 @@ _PATIENCE = 1.5
 # After an outage every lease looks expired. A live owner needs up to a timed-out beat and a
 # fresh one to renew, so this worker reclaims only once it has been in touch for longer.
 _RECLAIM_AFTER = 3.5
+_RECORD_EVERY = 10.0
 
 
 class Heartbeat:
@@ -55,6 +56,7 @@ class Heartbeat:
         self._in_touch_since, self._last_answer = math.inf, -math.inf
         self._hurry, self._beating = threading.Event(), threading.Lock()
         self._left = False
+        self._record_at = 0.0
         self.tried_at = monotonic()
         lease = engine.settings.lease
         self._interval = min(_INTERVAL, lease / 4)
@@ -110,6 +112,9 @@ class Heartbeat:
                 self.recovering.add(lease, partial(self.recovery.expired, lease))
         if pulse.trimming_due:
             self.trimming.add("trim", self._trim)
+        if now >= self._record_at:
+            self._record_at = now + _RECORD_EVERY
+            self.trimming.add("history", partial(history.record, self._engine))
         return pulse
 
     def _trim(self) -> None:
@@ -121,6 +126,7 @@ class Heartbeat:
     def leave(self) -> None:
         """Finish what this worker owes the store, if Redis allows, and sign off."""
         done = self.recovering.wait_until_done(3.0)
+        self._record_at = 0.0
         if not done:
             logger.warning("Some jobs were not handed back. They return when the lease ends.")
         elif self.try_beat() is not None:
