@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 
+from relay.store import queues
 from relay.store.store import Store
 from relay.store.work import BUCKET_BOUNDS
 
@@ -50,6 +51,19 @@ class _Snapshot(msgspec.Struct, array_like=True):
 
 
 _decode_minute = msgspec.msgpack.Decoder(tuple[int, Tally]).decode
+
+
+def probe(store: Store, patience: float) -> None:
+    """Raise unless the namespace's server answers in time."""
+    store.link.call("EXISTS", store.prefix + "meta", patience=patience)
+
+
+def active_by_task(store: Store, queue: str) -> Counter[str]:
+    ids = list(dict(queues.active_tokens(store, queue)))
+    tasks: Counter[str] = Counter()
+    for start in range(0, len(ids), 500):
+        tasks.update(map(_text, store.run("tasks_of", {"ids": ids[start : start + 500]})))
+    return tasks
 
 
 def counters(store: Store) -> dict[str, Counts]:

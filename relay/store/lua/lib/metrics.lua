@@ -13,10 +13,14 @@ function series_of(queue, task, most)
   return series .. ' '
 end
 
--- No worker may know this task's name, so it leaves half the room to tasks that have run.
+-- A damaged record can hold anything. A real name is 200 characters, of up to 4 bytes.
+function task_label(task)
+  return #task <= 800 and task or '(unknown)'
+end
+
+-- It may be that no worker knows this task, so half the room is left to tasks that have run.
 function count(queue, task, name, amount)
-  if #task > 800 then task = '(unknown)' end
-  call('HINCRBY', prefix .. 'metrics', series_of(queue, task, 1000) .. name, amount)
+  call('HINCRBY', prefix .. 'metrics', series_of(queue, task_label(task), 1000) .. name, amount)
 end
 
 function count_runs(outcome, positions)
