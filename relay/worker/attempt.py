@@ -14,6 +14,7 @@ from relay import values
 from relay.errors import SerializationError, SkipRetry, UnknownType
 from relay.payloads import read_arguments
 from relay.run import Run, running
+from relay.worker.feeding import fetch_input
 from relay.worker.verdicts import Unknown, Unstorable, judge
 
 if TYPE_CHECKING:
@@ -50,7 +51,12 @@ async def async_attempt(engine: Engine, task: Task[..., Any], run: Run) -> BaseE
     """The same for an `async def` handler, in an asyncio task of its own."""
     running.set(run)
     try:
-        _prepare(engine, task, run)
+        if run.facts.input is None:
+            _prepare(engine, task, run)
+        else:
+            from asyncio import to_thread
+
+            await to_thread(_prepare, engine, task, run)  # It waits for Redis.
         with _contexts(engine, run):
             value = await task.function(*run.args, **run.kwargs)
             if value is not None:
@@ -84,6 +90,8 @@ def _prepare(engine: Engine, task: Task[..., Any] | None, run: Run) -> Task[...,
     try:
         if record.extras is not None:
             run.args, run.kwargs = read_arguments(engine, record, task.shape)
+        if run.facts.input is not None:
+            run.args = (fetch_input(run, task.shape), *run.args[1:])
     except UnknownType as error:
         raise Unknown(str(error)) from None
     except SerializationError as error:

@@ -177,24 +177,25 @@ class NewBatch(Batch):
         for name, callback in callbacks.items():
             if callback is not None:
                 facts = {"batch": self.id, "callback": name}
-                draft = draft_member(engine, require_signature(callback, name), facts)
+                draft = self._shipment.encode(require_signature(callback, name), facts)
                 self._draft.add_callback(name, draft)
 
     def __enter__(self) -> Self:
         if self._phase != "new":
             raise WrongState("A batch has one `with` block. Call add() on it, or make a new batch.")
-        parent = self._parent
+        parent, wishes = self._parent, self._shipment.wishes
         if isinstance(outer := parent or _innermost.get(), NewBatch) and outer._encloses(self):
             if outer._depth == MAX_DEPTH:
                 raise too_deep()
             self._outer, self._depth, self._shipment = outer, outer._depth + 1, outer._shipment
             if self._on_commit:
-                self._shipment.wishes.add(True)
+                wishes.add(True)
         else:
             parent_id = parent.id if isinstance(parent, Batch) else values.identifier(parent)
             if parent is not None and not (parent_id and parent_id.isprintable()):
                 raise values.refusal(parent, "parent", "give a batch or its id.")
             self._shipment = Shipment(self.engine, self._draft, parent_id or None, self._on_commit)
+        self._shipment.wishes |= wishes
         self._phase, self._token = "open", _innermost.set(self)
         return self
 

@@ -40,7 +40,7 @@ end
 function join_batch(member)
   local batch = load_batch(member.batch)
   member.joins = nil
-  if not (batch and batch.state and has_work(batch)) or batch.cancelling then return false end
+  if not (batch and batch.has_work) or batch.cancelling then return false end
   shift(batch.members, nil, 'pending')
   call('SADD', prefix .. 'members:' .. batch.id, member.id)
   save_batch(batch)
@@ -107,10 +107,6 @@ function may_release(batch)
   return running_members(batch) == 0 and not is_spoiled(batch.members)
 end
 
-function has_work(batch)
-  return running_members(batch) > 0 or may_release(batch)
-end
-
 -- Draws every consequence of a batch's counts: releases, callbacks, its state, its parent's counts.
 function review_batch(batch)
   local members, callbacks = batch.members, batch.callbacks
@@ -119,7 +115,8 @@ function review_batch(batch)
   if (members.archived or 0) > 0 then fire_callback(batch, 'on_death') end
 
   local state = 'pending'
-  if not has_work(batch) then
+  batch.has_work = running_members(batch) > 0 or may_release(batch)
+  if not batch.has_work then
     local succeeded = not is_spoiled(members) and not batch.cancelling
     if succeeded then fire_callback(batch, 'on_success') end
     fire_callback(batch, 'on_complete')
@@ -163,7 +160,7 @@ end
 
 -- Returns whether the batch is, or will be, cancelled. Callbacks that have fired run on.
 function cancel_batch(batch)
-  if batch.state and not has_work(batch) then
+  if batch.state and not batch.has_work then
     return batch.cancelling or batch.state == 'cancelled'
   end
   batch.cancelling = true
