@@ -4,22 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 from uuid import UUID
 
 import msgspec
 
-from relay import checks, values
+from relay import checks, failures, history, values
 from relay.app import task_named
 from relay.errors import DuplicateJob, WrongState
+from relay.failures import Failures, Step
 from relay.info import JobInfo, State, describe, task_of
 from relay.job import Job, not_found
 from relay.outcomes import announce_stored
 from relay.schedules import Schedules
-from relay.store import jobs, queues, work
+from relay.store import jobs, limits, queues, work
 from relay.store.jobs import Action, Managed, Snapshot
 from relay.store.queues import QueueStats
 from relay.worker_status import WorkerStatus
+from relay.workflows import BatchPage, BatchStatus, find_batch, list_batches
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -61,6 +63,10 @@ class Inspector:
         self.engine = engine
         self.schedules = Schedules(dict(engine.schedules), lambda: engine)
 
+    @property
+    def namespace(self) -> str:
+        return self.engine.settings.name
+
     def queues(self) -> list[str]:
         """The queues that have jobs or are paused."""
         return queues.names(self.engine.store)
@@ -93,6 +99,36 @@ class Inspector:
             for name, task in sorted(self.engine.tasks.items())
         ]
 
+    def argument_names(self, task: str, count: int) -> list[str | None]:
+        """The parameters that take a task's first `count` positional arguments, where known."""
+        known = self.engine.tasks.get(task)
+        if known is None or known.shape is None:
+            return [None] * count
+        parameters = map(known.shape.parameter_for, range(count))
+        return [parameter.name if parameter else None for parameter in parameters]
+
+    def limiters(self, count: int = 100) -> list[limits.LimiterStats]:
+        """Up to `count` (at most 500) limiters in use; those that hold jobs back come first."""
+        return limits.listing(self.engine.store, values.count(count, "count"))
+
+    def series(self, span: Literal["hour", "day"]) -> list[history.Point]:
+        """The fleet's runs over the last hour or day, oldest first."""
+        return history.series(self.engine, span)
+
+    def by_task(self, span: Literal["hour", "day"]) -> list[history.TaskFigures]:
+        return history.by_task(self.engine, span)
+
+    def batches(self, *, limit: int = 50, cursor: str | None = None) -> BatchPage:
+        """Batches and workflows that have no parent, newest first."""
+        return list_batches(self.engine, limit=limit, cursor=cursor)
+
+    def batch(self, batch_id: str | UUID, *, max_failed_ids: int = 50) -> BatchStatus:
+        return find_batch(self.engine, batch_id).status(max_failed_ids=max_failed_ids)
+
+    def cancel_batch(self, batch_id: str | UUID) -> bool:
+        """Returns False if its members had all ended."""
+        return find_batch(self.engine, batch_id).cancel()
+
     def enqueue(
         self,
         task: str,
@@ -115,6 +151,12 @@ class Inspector:
 
     def show(self, job_id: JobId) -> JobInfo:
         return describe(self.engine, self._snapshot(job_id), reveal=False)
+
+    def show_many(self, job_ids: Sequence[JobId]) -> dict[str, JobInfo]:
+        """Those of the jobs that exist, by id."""
+        ids = [values.job_id(job_id, "A job's id") for job_id in job_ids]
+        found = filter(None, jobs.read(self.engine.store, ids, "all"))
+        return {job.id: describe(self.engine, job, reveal=False) for job in found}
 
     def ls(
         self,
@@ -207,6 +249,22 @@ class Inspector:
         if State.parse(state) is State.ACTIVE:
             raise WrongState("Active jobs cannot be deleted. Cancel them first.")
         return self._manage_all("delete", queue, state, task, on_progress)
+
+    def failures(self, search: int = 2000) -> Failures:
+        """Retrying and archived jobs by task and exception, from about `search` of the latest."""
+        return failures.group(self.engine, self.stats(), values.count(search, "search", minimum=1))
+
+    def run_group(
+        self, queue: str, state: str, task: str, error: str, cursor: str | None = None
+    ) -> Step:
+        """One bounded step of running a group of failures. Repeat it with the step's cursor."""
+        return failures.step(self.engine, "run", queue, state, task, error, cursor)
+
+    def rm_group(
+        self, queue: str, state: str, task: str, error: str, cursor: str | None = None
+    ) -> Step:
+        """One bounded step of deleting a group of failures. Repeat it with the step's cursor."""
+        return failures.step(self.engine, "delete", queue, state, task, error, cursor)
 
     def _snapshot(self, job_id: JobId) -> Snapshot:
         text = values.job_id(job_id, "A job's id")

@@ -1,0 +1,15 @@
+-- Why jobs last failed, as far as 2 MiB of errors reaches. request: queue, ids
+-- Returns {task, error type, time} for each id that it reached; the type is '' if it has no error.
+local rows, bytes = {}, 0
+for i, id in ipairs(request.ids) do
+  local errors, start = call('HGET', prefix .. 'errors', id) or '{}', 0
+  repeat
+    local found = string.find(errors, '\n', start + 1, true)
+    start = found or start
+  until not found
+  local last = cjson.decode(string.sub(errors, start + 1))
+  rows[i] = {load_job(id, request.queue).task, last.type or '', last.at or 0}
+  bytes = bytes + #errors
+  if bytes > 2097152 then break end
+end
+return cmsgpack.pack(rows)
