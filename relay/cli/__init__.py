@@ -39,6 +39,8 @@ _COMMANDS = {
     "pause": "manage",
     "resume": "manage",
     "enqueue": "enqueue",
+    "metrics": "metrics",
+    "dashboard": "dashboard",
     "server": "server",
 }
 
