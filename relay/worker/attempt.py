@@ -14,7 +14,7 @@ from relay import values
 from relay.errors import SerializationError, SkipRetry, UnknownType
 from relay.payloads import read_arguments
 from relay.run import Run, running
-from relay.worker.feeding import fetch_input
+from relay.worker.feeding import first_argument
 from relay.worker.verdicts import Unknown, Unstorable, judge
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _prepare(engine: Engine, task: Task[..., Any] | None, run: Run) -> Task[...,
         if record.extras is not None:
             run.args, run.kwargs = read_arguments(engine, record, task.shape)
         if run.facts.input is not None:
-            run.args = (fetch_input(run, task.shape), *run.args[1:])
+            run.args = (first_argument(run, task.shape), *run.args[1:])
     except UnknownType as error:
         raise Unknown(str(error)) from None
     except SerializationError as error:

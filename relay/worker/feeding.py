@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 _OUTAGE_PAUSE = 1.0
 
 
-def fetch_input(run: Run, shape: CallShape) -> object:
-    """The step's first argument. An outage is no fault of the job's, so it spends no retry."""
+def first_argument(run: Run, shape: CallShape) -> object:
+    """An outage is no fault of the job's, so it spends no retry."""
     from relay.workflows import results
 
     try:
-        fetched = results.fetch(run.engine, run.facts.workflow or "", int(run.facts.input or 0))
+        fetched = results.fetch_input(run.engine, run.facts)
     except ResultExpired as error:
         raise SkipRetry(str(error)) from None
     except (StoreError, ConfigurationError) as error:

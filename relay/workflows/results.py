@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from relay.codec import CallShape
 from relay.errors import ResultExpired
 from relay.payloads import read_result
 from relay.store import batches
 from relay.store.batches import Span
-from relay.store.formats import OutcomeRecord
+from relay.store.formats import Facts, OutcomeRecord
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -22,6 +24,14 @@ Fetched = OutcomeRecord | list["Fetched"]
 
 def fetch(engine: Engine, workflow: str, slot: int) -> Fetched:
     return _fetch_span(engine, workflow, Span(slot, 1))[0]
+
+
+def fetch_input(engine: Engine, facts: Facts) -> Fetched:
+    """A step's `input` is a slot's number or, where that is small, the outcome in that slot."""
+    assert facts.workflow and facts.input
+    if facts.input.isdigit():
+        return fetch(engine, facts.workflow, int(facts.input))
+    return msgspec.json.decode(facts.input, type=OutcomeRecord)
 
 
 def _fetch_span(engine: Engine, workflow: str, span: Span) -> list[Fetched]:

@@ -5,7 +5,6 @@ from datetime import date
 import pytest
 
 from relay import Relay, SkipRetry, current_job
-from relay.run import running
 from relay.testing import Sandbox
 from tests.support.invariants import dump, leaked_keys, violations
 from tests.support.servers import RedisServer
@@ -55,15 +54,11 @@ class Shop:
 
         @self.task
         def report():
-            self.calls.append(self.own_batch().status())
+            self.calls.append(current_job.batch.status())
 
     def task(self, function):
         setattr(self, function.__name__, task := self.relay.task(name=function.__name__)(function))
         return task
-
-    def own_batch(self):
-        assert current_job
-        return self.batch(running.get().facts.batch)
 
     def callbacks(self, prefix=""):
         names = ("complete", "success", "death")

@@ -1,4 +1,6 @@
 import asyncio
+import random
+from collections import Counter
 
 import pytest
 
@@ -11,6 +13,7 @@ from relay import (
     SerializationError,
     WrongState,
     chain,
+    current_job,
 )
 from relay.store.batches import MAX_DEPTH
 from relay.workflows import list_batches
@@ -191,7 +194,7 @@ def test_debouncing_never_moves_a_job_between_batches(shop):
 def test_a_running_member_adds_jobs_batches_and_workflows(shop):
     @shop.task
     def spawn():
-        batch = shop.own_batch()
+        batch = current_job.batch
         batch.add(shop.note.s("job"))
         batch.add(chain(shop.add.s(1, 2), shop.note.s()))
         with shop.batch(parent=batch, on_success=shop.note.s("child's callback")) as child:
@@ -319,7 +322,7 @@ def test_a_job_cannot_wait_for_its_own_batch(shop):
     @shop.task
     def waits():
         with pytest.raises(WrongState, match="its own batch"):
-            shop.own_batch().wait()
+            current_job.batch.wait()
         return "refused"
 
     with shop.batch() as batch:
@@ -345,3 +348,48 @@ def test_mistakes_are_named(shop):
             batch.add(stranger.s())
     with pytest.raises(WrongState, match="one `with` block"), batch:
         pass
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_any_tree_ends_with_the_right_callbacks_once_each(shop, seed):
+    dice, meddling, expected = random.Random(seed), [], {}
+    shop.broken.add("fragile")
+
+    def make(name, depth):
+        """Returns the state that the batch must end in."""
+        ends = []
+        with shop.batch(**shop.callbacks(f"{name} ")) as batch:
+            for position in range(dice.randrange(5)):
+                fate = dice.choice(
+                    ["completed"] * 5 + ["archived", "cancelled"] + ["child"] * depth
+                )
+                if fate == "child":
+                    ends.append(make(f"{name}.{position}", depth - 1))
+                    continue
+                task = shop.fragile if fate == "archived" else shop.echo
+                wait = 1000 if fate == "cancelled" else dice.randrange(3)
+                job = batch.add(task.s(1).set(countdown=wait))
+                if fate == "cancelled":
+                    meddling.append((dice.choice([shop.inspector.cancel, shop.inspector.rm]), job))
+                ends.append(fate)
+        state = next((end for end in ("archived", "cancelled") if end in ends), "completed")
+        expected[name] = batch, state, ends
+        return state
+
+    make("root", 4)
+    dice.shuffle(meddling)
+    while shop.jobs.enqueued():
+        if meddling and dice.random() < 0.7:
+            act, job = meddling.pop()
+            act(job.id)
+        shop.drain()
+        shop.jobs.advance(1)
+    fired = []
+    for name, (batch, state, ends) in expected.items():
+        assert batch.state == state
+        assert counts(batch) == Counter(end.replace("archived", "failed") for end in ends)
+        fired.append(f"{name} complete")
+        fired += {"completed": [f"{name} success"], "archived": [f"{name} death"]}.get(state, [])
+        if parent := name.rpartition(".")[0]:
+            assert shop.calls.index(f"{name} complete") < shop.calls.index(f"{parent} complete")
+    assert sorted(shop.calls) == sorted(fired)

@@ -70,6 +70,11 @@ def test_results_keep_their_order_and_types(shop):
     assert repr(workflow.get(0)) == repr(values)
 
 
+@pytest.mark.parametrize("value", [None, 7, 2**70, 'é\\/"\n\0😀', "long" * 300, (Decimal(1),)])
+def test_a_result_of_any_size_passes_down_a_chain(shop, value):
+    assert repr(result(shop, shop.echo.s(value) | shop.echo.s() | shop.echo.s())) == repr(value)
+
+
 def test_a_class_is_known_from_either_tasks_annotation(shop):
     @shop.task
     async def due(invoices):

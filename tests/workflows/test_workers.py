@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import subprocess
 import sys
 
@@ -28,11 +29,10 @@ def note(name):
     mark(name)
 
 @relay.task(max_retries=0)
-def gated(gate, value=None):
-    mark(gate, retries=current_job.retries)
+def gated(gate):
+    mark("began")
     while not (current_job.cancelled or os.path.exists(gate)):
         time.sleep(0.005)
-    return value
 
 @relay.task(max_retries=0)
 def needs(file):
@@ -84,6 +84,28 @@ def test_a_member_that_crashes_counts_once(live):
     status = batch.wait(30)
     assert (status.state, status.total, status.completed) == ("completed", 51, 51)
     assert len(live.marks("survived")) == 1
+
+
+def test_a_member_that_is_delivered_twice_counts_once(project):
+    app = project.app(APP, lease=3)
+    with app.relay.batch(on_complete=app.note.s("complete")) as batch:
+        batch.add(app.gated.s("gate"))
+    first = project.worker()
+    project.wait_for_marks("began")
+    frozen = [first.process, *first.descendants()]
+    for process in frozen:
+        process.send_signal(signal.SIGSTOP)
+    try:
+        project.worker()
+        project.wait_for_marks("began", 2)
+        project.open_gate()
+        assert batch.wait(20).completed == 1
+    finally:
+        for process in reversed(frozen):
+            process.send_signal(signal.SIGCONT)
+    first.stop()
+    assert (batch.status().total, batch.state) == (1, "completed")
+    assert len(project.marks("complete")) == 1
 
 
 def test_the_command_line(live):
@@ -191,8 +213,7 @@ def test_lost_replies_store_nothing_twice(project):
 
 def test_an_outage_while_fetching_an_input_costs_no_retry(project):
     app = project.app(APP)
-    project.open_gate("abc")
-    workflow = (app.add.s("ab", "c") | app.gated.s(7)).delay()
+    workflow = chord([app.add.s(3, 4)], app.total.s().set(max_retries=0)).delay()
     with Proxy(project.server) as proxy:
         outage = [True]
         for _ in range(20):  # Enough for every resend.
@@ -202,7 +223,17 @@ def test_an_outage_while_fetching_an_input_costs_no_retry(project):
         outage.clear()
         assert workflow.get(20) == 7
         assert project.workers[0].stop() == 0
-    assert [mark["retries"] for mark in project.marks("abc")] == [0]
+
+
+def test_a_step_wakes_the_worker_that_can_run_it(project):
+    app = project.app(APP)
+    step = app.add.s(1)
+    for queue in "ab":
+        project.worker("-Q", queue)
+        app.add.options(queue=queue).delay(0, 0).get(20)
+    steps = [step.options(queue=queue) for queue in "aab" * 40]
+    # An unwoken worker looks again only after a second or more, 80 times here.
+    assert chain(steps).delay(0).get(20) == 120
 
 
 def test_a_full_server_refuses_a_new_batch_and_finishes_an_old_one(tmp_path, own_server):

@@ -111,7 +111,10 @@ end
 function review_batch(batch)
   local members, callbacks = batch.members, batch.callbacks
   local cancels_left = batch.cancelling and exists(prefix .. 'members:' .. batch.id)
-  if may_release(batch) or cancels_left then call('SADD', prefix .. 'batches:busy', batch.id) end
+  if may_release(batch) or cancels_left then
+    -- First come, first served; ids sort by age, so siblings start in the order given.
+    call('ZADD', prefix .. 'batches:busy', 'NX', now, batch.id)
+  end
   if (members.archived or 0) > 0 then fire_callback(batch, 'on_death') end
 
   local state = 'pending'
@@ -168,10 +171,31 @@ function cancel_batch(batch)
   return true
 end
 
+-- A chain's time is all round trips, so a step carries a small input with it instead of its slot.
+function inline_input(facts)
+  local results = prefix .. 'results:' .. facts.workflow
+  if call('HSTRLEN', results, facts.input) > 1024 then return end
+  local slot = call('HGET', results, facts.input)
+  if slot and string.sub(slot, 1, 1) == '[' then facts.input = slot end
+end
+
+-- A trip that releases a step usually claims it too, and a ring would only cause an empty trip.
+-- So it marks the queue in silence and, as if it had been woken, rings for whatever it leaves.
+function spare_ring(queue)
+  if not request.room or request.alone then return end
+  local is_served = not request.served
+  for _, served in ipairs(request.served or {}) do is_served = is_served or served == queue end
+  if is_served and call('SADD', prefix .. 'ready', queue) == 1 then request.woken = true end
+end
+
 function release_member(batch)
   local entry = unstage(batch, batch.released)
   local id, facts = entry[1], entry[4]
   batch.released = batch.released + 1
+  if facts and batch.in_turn and not batch.cancelling then
+    if facts.input then inline_input(facts) end
+    spare_ring(entry[2])
+  end
   if facts and (batch.cancelling or #admit({entry}) > 0) then
     -- A duplicate is no loss to a plain batch, but a workflow needs the step's result.
     facts.id, facts.unadmitted = id, true
@@ -204,7 +228,7 @@ end
 function advance_batches(first)
   local busy, budget = prefix .. 'batches:busy', 250
   while budget > 0 and (memo.staged_bytes or 0) < 1048576 do
-    local id = first and call('SREM', busy, first) == 1 and first or call('SPOP', busy)
+    local id = first and call('ZREM', busy, first) == 1 and first or call('ZPOPMIN', busy)[1]
     if not id then return end
     local batch = load_batch(id)
     budget = budget - 1
@@ -212,10 +236,12 @@ function advance_batches(first)
       while budget > 0 and (memo.staged_bytes or 0) < 1048576 do
         if may_release(batch) then
           release_member(batch)
-        elseif not (batch.cancelling and cancel_member(batch)) then
+          budget = budget - 1
+        elseif batch.cancelling and cancel_member(batch) then
+          budget = budget - 3 -- It takes about three times as long.
+        else
           break
         end
-        budget = budget - 1
       end
       review_batch(batch)
     end
