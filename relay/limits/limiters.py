@@ -20,6 +20,7 @@ from relay.store import limits
 from relay.store.limits import PermitFacts
 
 if TYPE_CHECKING:
+    from relay.engine import Engine
     from relay.options import Duration
 
 Cost = SupportsFloat | str | Callable[..., SupportsFloat | str]
@@ -101,9 +102,19 @@ class Limiter:
                     f"The {name} of {self!r} is a function of a task's arguments, and a block has "
                     f"none. Give the value: with limiter.using({name}=...)."
                 )
-        engine = shared_engine() if self._relay is None else self._relay.engine
         [facts] = limits.merge_permits([self.permit((), {}, None)])
-        return (Hold if self.per is None else Start)(engine.store, facts, repr(self))
+        return (Hold if self.per is None else Start)(self._engine().store, facts, repr(self))
+
+    def _engine(self) -> Engine:
+        if self._relay is not None:
+            return self._relay.engine
+        try:
+            return shared_engine()
+        except ConfigurationError:
+            raise ConfigurationError(
+                f"{self!r} cannot tell which app it belongs to, as there is none or several. "
+                "Create it with relay=..., or use it inside an app's context."
+            ) from None
 
     def _enter(self, permit: Permit) -> Self:
         _entered.set((*_entered.get(), (self, permit)))

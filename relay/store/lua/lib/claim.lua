@@ -137,14 +137,18 @@ function claim_parked(haul, queue)
     local job = load_job(ranked(line_key(queue, limiter), 0))
     local refuser, reopens = first_refusal(job.limits)
     haul.exact, haul.visits = true, haul.visits - 1
-    if refuser == limiter then
+    if refuser ~= limiter then reopens = not refuser and stands_back_until(job, limiter) end
+    if reopens then
       set_gate(queue, limiter, reopens)
     elseif haul.bytes <= 0 then
       haul.stopped = true
     else
-      set_gate(queue, limiter, now)
       unpark(job)
-      if is_suspect(job) then make_ready(job) else consider(haul, cjson.encode(job), true) end
+      if is_suspect(job) and not refuser then
+        call_suspect(job, limiter)
+      else
+        consider(haul, cjson.encode(job), true)
+      end
     end
   end
 end
@@ -152,8 +156,10 @@ end
 function claim_suspect(haul, queue)
   local id = ranked(prefix .. 'suspects:' .. queue, 0)
   if not id then return end
-  if consider(haul, call('HGET', prefix .. 'facts', id), true) then
-    leave_suspects({id = id, queue = queue})
+  local job = load_job(id)
+  if consider(haul, cjson.encode(job), true) then
+    leave_suspects(job)
+    stop_holding_lines(job)
   end
 end
 

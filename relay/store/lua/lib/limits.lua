@@ -6,19 +6,29 @@
 -- The key covers the kind and the period, so permits that share one differ in their limit at most.
 -- A limiter's state notes the last limit beside its numbers, for the listing.
 
+-- What this script knows of a limiter, as a claim's jobs mostly share one and every command counts.
+-- `at_most` bounds its holders or starts; `idle_at` is its score in `limiters`, or less.
+function known_of(key)
+  local state = prefix .. 'limiter:' .. key
+  memo[state] = memo[state] or {state = state, idle_at = 0, at_most = math.huge}
+  return memo[state]
+end
+
 -- Nothing if the permit is free now; else when to ask again, math.huge being "on a release".
 function refused_until(permit)
-  local state, moment = prefix .. 'limiter:' .. permit.key, now
+  local known = known_of(permit.key)
+  if known.at_most < permit.limit then return nil end
+  local state, moment = known.state, now
   if permit.kind == 'concurrent' then
-    local held = call('ZCARD', state)
-    if held >= permit.limit and held - call('ZREMRANGEBYSCORE', state, '-inf', now) >= permit.limit then
-      moment = select(2, ranked(state, 0))
-    end
+    known.at_most = call('ZCARD', state)
+    if known.at_most < permit.limit then return nil end
+    known.at_most = known.at_most - call('ZREMRANGEBYSCORE', state, '-inf', now)
+    if known.at_most >= permit.limit then moment = select(2, ranked(state, 0)) end
   elseif permit.kind == 'bucket' then
     local ends, used = bucket_use(permit, now)
     moment = used >= permit.limit and ends or ends - permit.per
   elseif permit.kind == 'window' then
-    local oldest = noted(call('LINDEX', state, -permit.limit))
+    local oldest = noted(call('LINDEX', state, string.format('-%d', permit.limit)))
     if oldest then moment = oldest + permit.per + start_margin(permit) end
   else
     -- A hair less, or rounding would refuse the last start of a burst.
@@ -56,19 +66,26 @@ function leaky_empty_at(permit, cost)
   return math.max(empty_at, now) + cost * permit.per / permit.limit
 end
 
+-- A job's `held_until` is '+inf': its permits end when it leaves `active`.
 function take_permit(permit, holder, held_until)
   if permit.kind ~= 'concurrent' then return count_start(permit, now) end
-  call('ZADD', prefix .. 'limiter:' .. permit.key, held_until, holder)
-  keep_limiter(permit.key, held_until)
+  local known = known_of(permit.key)
+  known.at_most = known.at_most + call('ZADD', known.state, held_until, holder)
+  keep_limiter(permit.key, held_until == '+inf' and math.huge or held_until)
 end
 
 -- `limiters` records when each one's state stops mattering, for trimming.
 function keep_limiter(key, idle_at)
-  call('ZADD', prefix .. 'limiters', 'GT', idle_at, key)
+  local known = known_of(key)
+  if idle_at <= known.idle_at then return end
+  known.idle_at = idle_at
+  local score = idle_at == math.huge and '+inf' or string.format('%d', math.ceil(idle_at))
+  call('ZADD', prefix .. 'limiters', 'GT', score, key)
 end
 
 function count_start(permit, moment)
-  local state = prefix .. 'limiter:' .. permit.key
+  local known = known_of(permit.key)
+  local state = known.state
   if permit.kind == 'bucket' then
     local ends, used, late = bucket_use(permit, moment)
     if moment >= ends - start_margin(permit) then late = late + 1 end
@@ -76,10 +93,11 @@ function count_start(permit, moment)
     keep_limiter(permit.key, late > 0 and ends + permit.per or ends)
   elseif permit.kind == 'window' then
     local span = permit.per + start_margin(permit)
-    local length = call('RPUSH', state, string.format('%d %d', moment, permit.limit))
+    known.at_most = call('RPUSH', state, string.format('%d %d', moment, permit.limit))
     -- Two out for one in shrinks the list, at a bounded cost.
-    for _ = 1, math.min(length - 1, 2) do
-      if noted(call('LINDEX', state, 0)) + span > now then break end
+    for _ = 1, known.pruned and 0 or math.min(known.at_most - 1, 2) do
+      known.pruned = noted(call('LINDEX', state, '0')) + span > now
+      if known.pruned then break end
       call('LPOP', state)
     end
     keep_limiter(permit.key, moment + span)
@@ -98,18 +116,24 @@ end
 
 function release_permit(permit, holder)
   if permit.kind ~= 'concurrent' then return end
-  local state = prefix .. 'limiter:' .. permit.key
-  call('ZREM', state, holder)
-  if exists(waiting_blocks(permit.key), prefix .. 'lines:' .. permit.key) then
+  local known = known_of(permit.key)
+  known.at_most = known.at_most - call('ZREM', known.state, holder)
+  -- A script releases before it claims, so no line can form between two releases.
+  known.unwanted = known.unwanted
+    or not exists(waiting_blocks(permit.key), prefix .. 'lines:' .. permit.key)
+  if not known.unwanted then
     hand_to_block(permit)
     -- Also after a hand-over: a line that waited for a job's release now waits for a lease's end.
     open_gates(permit.key)
   end
-  local _, last = ranked(state, -1)
+  -- While a job holds a permit the limiter is never idle.
+  if known.a_job and known.a_job ~= holder then return end
+  local last, ends = ranked(known.state, -1)
+  known.a_job, known.idle_at = ends == math.huge and last, 0
   if not last then
     call('ZREM', prefix .. 'limiters', permit.key)
-  elseif last < math.huge then
-    call('ZADD', prefix .. 'limiters', last, permit.key)
+  elseif not known.a_job then
+    call('ZADD', prefix .. 'limiters', ends, permit.key)
   end
 end
 

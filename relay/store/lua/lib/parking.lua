@@ -34,15 +34,17 @@ function open_gates(limiter)
   end
 end
 
--- A job keeps its ticket when it moves to another line, and so its seniority. But where tenants
--- wait, they take turns: each has one job a round, and jobs with no tenant count as one more.
+-- A job keeps its ticket when it moves to another line, and so its seniority. Tenants take turns
+-- instead: their places count on from the head's, and a job with no tenant then follows the last.
 function place_in_line(job, limiter)
   job.ticket = job.ticket or next_ticket()
-  local notes, tenant = line_notes(job.queue, limiter), job.fair or '#none'
-  if not job.fair and not exists(notes) then return job.ticket end
-  local _, first = ranked(line_key(job.queue, limiter), 0)
-  local place = math.max(first or job.ticket, tonumber(call('HGET', notes, tenant)) or 0) + 1
-  call('HSET', notes, tenant, place)
+  local line, notes = line_key(job.queue, limiter), line_notes(job.queue, limiter)
+  if not job.fair then
+    return exists(notes) and math.min(job.ticket, select(2, ranked(line, -1)) + 1) or job.ticket
+  end
+  local _, first = ranked(line, 0)
+  local place = math.max(first or job.ticket - 1, tonumber(call('HGET', notes, job.fair)) or 0) + 1
+  call('HSET', notes, job.fair, place)
   return place
 end
 
@@ -55,15 +57,16 @@ function park(job, limiter, reopens)
   if reopens and call('ZRANK', line, job.id) == 0 then
     call('SADD', prefix .. 'lines:' .. limiter, job.queue)
     call('SADD', prefix .. 'lines', limiter)
+    memo.any_lines = true
     set_gate(job.queue, limiter, reopens)
   end
 end
 
 function unpark(job)
   local limiter, line = job.line, line_key(job.queue, job.line)
-  local notes, tenant = line_notes(job.queue, limiter), job.fair or '#none'
-  local last = tonumber(call('HGET', notes, tenant))
-  if last and last == tonumber(call('ZSCORE', line, job.id)) then call('HDEL', notes, tenant) end
+  local notes = line_notes(job.queue, limiter)
+  local last = job.fair and tonumber(call('HGET', notes, job.fair))
+  if last == tonumber(call('ZSCORE', line, job.id)) then call('HDEL', notes, job.fair) end
   job.line = nil
   save_job(job)
   call('ZREM', line, job.id)
@@ -74,6 +77,31 @@ function unpark(job)
   call('UNLINK', notes)
   call('SREM', prefix .. 'lines:' .. limiter, job.queue)
   if not exists(prefix .. 'lines:' .. limiter) then call('SREM', prefix .. 'lines', limiter) end
+  -- Other queues' lines may have been giving way to this one.
+  open_gates(limiter)
+end
+
+-- A job that must run alone needs a process of its own first. Its line waits for that, or the next
+-- job would take the permit each time.
+function call_suspect(job, limiter)
+  make_ready(job)
+  if exists(line_key(job.queue, limiter)) then
+    call('HSET', line_notes(job.queue, limiter), '#held', now + 5000)
+  end
+end
+
+function stop_holding_lines(job)
+  for _, permit in ipairs(job.limits or {}) do
+    if call('HDEL', line_notes(job.queue, permit.key), '#held') == 1 then
+      open_gate(job.queue, permit.key)
+    end
+  end
+end
+
+-- Until when the head of a line stands back though its permits are free, or nothing.
+function stands_back_until(job, limiter)
+  local held = tonumber(call('HGET', line_notes(job.queue, limiter), '#held')) or 0
+  return held > now and held or gives_way_until(job, limiter)
 end
 
 -- Until when a job leaves a free permit to one that has waited longer in another queue, or the
@@ -92,7 +120,8 @@ end
 -- Parks a job that is over a limit, or that would overtake a line. Returns whether it did.
 function park_if_limited(job, may_overtake)
   local limiter, reopens
-  for _, permit in ipairs(may_overtake and {} or job.limits) do
+  if memo.any_lines == nil then memo.any_lines = exists(prefix .. 'lines') end
+  for _, permit in ipairs(memo.any_lines and not may_overtake and job.limits or {}) do
     if exists(prefix .. 'lines:' .. permit.key) then
       if exists(line_key(job.queue, permit.key)) then
         park(job, permit.key)

@@ -33,7 +33,8 @@ function readers.window(permit, state)
   local low, high = 0, length
   while low < high do
     local middle = math.floor((low + high) / 2)
-    if noted(call('LINDEX', state, middle)) + permit.per > now then high = middle else low = middle + 1 end
+    local start = noted(call('LINDEX', state, middle))
+    if start + permit.per > now then high = middle else low = middle + 1 end
   end
   local _, limit = noted(call('LINDEX', state, -1))
   return limit, length - low
@@ -45,7 +46,8 @@ function readers.leaky(permit, state)
 end
 
 local keys = call('SRANDMEMBER', prefix .. 'lines', request.count)
-local busy = call('ZREVRANGEBYSCORE', prefix .. 'limiters', '+inf', now + 1, 'LIMIT', 0, request.count + 1)
+local most = request.count + 1 -- One may be the blocks' receipts.
+local busy = call('ZREVRANGEBYSCORE', prefix .. 'limiters', '+inf', now + 1, 'LIMIT', 0, most)
 for _, key in ipairs(busy) do table.insert(keys, key) end
 
 local rows, listed = {}, {}
