@@ -18,7 +18,7 @@ from relay.errors import ConfigurationError, Retry
 from relay.job import Job
 from relay.naming import module_name
 from relay.options import Duration, Options, TaskOptions
-from relay.signature import Signature
+from relay.signature import Signature, positional
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -128,12 +128,7 @@ class Task(Generic[P, R]):
         **options: Unpack[TaskOptions],
     ) -> Job[Any]:
         """`options(**options).delay(*args, **kwargs)`, as Celery spells it."""
-        if args is not None and not isinstance(args, tuple | list):
-            raise TypeError(
-                f"args must be a tuple or list, not {type(args).__name__}. "
-                "For one argument write (value,)."
-            )
-        return self.options(**options)._enqueue(tuple(args or ()), dict(kwargs or {}))
+        return self.options(**options)._enqueue(positional(args), dict(kwargs or {}))
 
     @overload
     def delay_many(self: Task[P, Coroutine[Any, Any, T]], calls: Iterable[Any]) -> list[Job[T]]: ...

@@ -50,6 +50,11 @@ class SandboxStore(Store):
                         f"The job {job_id} is {state.decode()}, and no worker runs in a test. "
                         "Call drain() before get(), and advance() first if the job is not due."
                     )
+        elif name == "batch_read" and reply and reply[1]:
+            raise TimeoutError(
+                f"The batch {request['id']} has not ended, and no worker runs in a test. "
+                "Call drain() first, and advance() before it if a member is not due."
+            )
         return reply
 
 

@@ -122,3 +122,11 @@ def test_with_ten_thousand_tenants_a_new_one_is_next_and_nothing_is_left(project
         desk.settle(job, "returned")
     desk.close()
     assert leaked_keys(project.server.client, desk.store) == []
+
+
+def test_a_tenant_gets_back_the_turns_of_its_cancelled_jobs(task, desk):
+    fair = task.options(fair_key=lambda a: a)
+    fair.delay_many([("busy",)] * 50)
+    for job in fair.delay_many([("undecided",)] * 50):
+        job.cancel()
+    assert fair.delay("undecided").id in desk.claim(2)

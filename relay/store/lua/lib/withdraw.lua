@@ -7,6 +7,7 @@ function withdraw(job, state)
   elseif state ~= 'pending' then
     call('ZREM', prefix .. state .. ':' .. queue, id)
   elseif call('ZREM', prefix .. 'fair:' .. queue, id) == 1 then
+    call('ZINCRBY', prefix .. 'turns:' .. queue, -1, job.fair)
     forget_turns(queue)
   elseif not leave_suspects(job) then
     drop_from_pending(queue, id)
