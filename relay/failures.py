@@ -111,17 +111,22 @@ def step(
         raise WrongState(f"Only retry or archived jobs are in a group, not {state} ones.")
     start = _position(cursor) if cursor else failures.begin(store, queue, state)
     ids, position = failures.advance(store, queue, state, start, _STEP)
-    # A job that has failed since the first step, perhaps because of it, is not met again.
+    # Jobs that have failed since the first step are left out. Times come from workers' estimates
+    # of Redis's clock, so those that this walk ran are also known by its mark.
     members = [
         job_id
         for job_id, cause in failures.causes(store, queue, ids)
-        if (cause.task, cause.error) == (task, error) and cause.at <= start.began
+        if (cause.task, cause.error) == (task, error)
+        and cause.at <= start.began
+        and cause.run_by != start.nonce
     ]
     applied = refused = 0
-    for result in jobs.manage(store, action, members, state=state, task=task):
-        applied += result.applied
-        refused += result.lock_holder is not None
-        announce_stored(engine, result.finished)
+    if action == "run":
+        applied, refused = failures.run(store, members, state, task, start)
+    else:
+        for result in jobs.manage(store, action, members, state=state, task=task):
+            applied += result.applied
+            announce_stored(engine, result.finished)
     if position is None:
         return Step(applied, refused, 0, None)
     remaining = failures.remaining(store, queue, state, position)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import UUID
@@ -34,6 +34,7 @@ _LARGEST_PAGE = 1000
 # A filtered listing reads about this many jobs a page, so it stays quick in any backlog.
 _MOST_SEARCHED = 2000
 _SEARCH_STEP = 500
+_MOST_SEARCHED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,11 +177,12 @@ class Inspector:
         limit = min(values.count(limit, "limit", minimum=1), _LARGEST_PAGE)
         store, offsets = self.engine.store, _offsets(cursor, name)
         task = _task_filter(task)
-        step = limit + 1 if task is None and error is None else _SEARCH_STEP
+        searching = task is not None or error is not None
+        step, size = _SEARCH_STEP if searching else limit + 1, 0
         found: list[JobInfo] = []
         for _ in range(_MOST_SEARCHED // _SEARCH_STEP):
             entries = queues.entries(store, queue, name, offsets, step)
-            snapshots = jobs.read(store, [entry.id for entry in entries], "all")
+            snapshots = self._read_lazily([entry.id for entry in entries])
             for entry, snapshot in zip(entries, snapshots, strict=True):
                 if (
                     snapshot is not None
@@ -191,6 +193,8 @@ class Inspector:
                         return Page(found, _cursor(offsets))
                     found.append(describe(self.engine, snapshot, reveal=False))
                 offsets[entry.source] += 1
+                if searching and (size := size + _size(snapshot)) > _MOST_SEARCHED_BYTES:
+                    return Page(found, _cursor(offsets), cut_short=len(found) < limit)
             if len(entries) < step:
                 return Page(found, None)
             step = _SEARCH_STEP
@@ -266,6 +270,10 @@ class Inspector:
         """One bounded step of deleting a group of failures. Repeat it with the step's cursor."""
         return failures.step(self.engine, "delete", queue, state, task, error, cursor)
 
+    def _read_lazily(self, ids: Sequence[str]) -> Iterator[Snapshot | None]:
+        for start in range(0, len(ids), 64):
+            yield from jobs.read(self.engine.store, ids[start : start + 64], "all")
+
     def _snapshot(self, job_id: JobId) -> Snapshot:
         text = values.job_id(job_id, "A job's id")
         [snapshot] = jobs.read(self.engine.store, [text], "all")
@@ -316,6 +324,12 @@ class Inspector:
 
 def _task_filter(task: str | None) -> str | None:
     return None if task is None else values.task_name(task, "task")
+
+
+def _size(snapshot: Snapshot | None) -> int:
+    if snapshot is None:
+        return 0
+    return len(snapshot.record or b"") + sum(len(error.traceback) for error in snapshot.errors)
 
 
 def _matches(

@@ -27,7 +27,8 @@ def mount_dashboard(
     the login page. Without it everyone is denied. `identify` names the visitor in the log.
     """
     prefix = f"/{prefix.strip().strip('/')}"
-    blueprint = Blueprint(f"relay_dashboard{prefix.replace('.', '_')}", __name__, url_prefix=prefix)
+    earlier = sum(name.startswith("relay_dashboard") for name in app.blueprints)
+    blueprint = Blueprint(f"relay_dashboard{earlier or ''}", __name__, url_prefix=prefix)
 
     @cache
     def dashboard() -> Dashboard:

@@ -22,7 +22,7 @@ def index_product(product_id: int) -> None:
 @relay.task(name="images.resize", queue="media", max_concurrency=4)
 def resize(path: str, width: int) -> str:
     time.sleep(random.uniform(0.1, 0.6))
-    if random.random() < 0.03:
+    if random.random() < 0.003:
         raise SkipRetry(f"{path} is not an image")
     return path.replace(".", f"-{width}.")
 

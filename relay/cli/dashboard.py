@@ -7,7 +7,7 @@ import logging
 import click
 
 from relay.cli import Session, pass_session
-from relay.cli.output import say
+from relay.cli.output import note, say
 
 
 @click.command()
@@ -35,6 +35,8 @@ def dashboard(
 
     if session.has_app:
         session.engine_with_tasks()
+    else:
+        note("Without --app, positional arguments have no names, so none of them is masked.")
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     server = listen(
         session.inspector,

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from flask import Flask, g, render_template
 from jinja2 import StrictUndefined
@@ -35,13 +36,13 @@ class Dashboard:
         queues = {task.name: task.queue for task in inspector.tasks()}
         app = self._app = Flask(__name__)
         app.config |= {"SEND_FILE_MAX_AGE_DEFAULT": 86400, "MAX_CONTENT_LENGTH": 1 << 20}
-        app.debug = False
         app.jinja_options = {
             "undefined": StrictUndefined,
             "finalize": formats.as_text,
             "trim_blocks": True,
             "lstrip_blocks": True,
         }
+        app.debug = False  # Whatever FLASK_DEBUG says to the host.
         app.jinja_env.filters |= formats.FILTERS
         app.jinja_env.globals |= {
             "namespace_name": inspector.namespace,
@@ -79,7 +80,8 @@ class Dashboard:
     ) -> Response:
         """For a request that a host has parsed, so its body is spent. `root` is a whole URL."""
         kept = [(name, value) for name, value in headers if not name.lower().startswith("content-")]
-        builder = EnvironBuilder(f"/{page}", root, query, method, headers=kept, data=form or None)
+        path = f"/{quote(page)}"
+        builder = EnvironBuilder(path, root, query, method, headers=kept, data=form or None)
         return self.answer(visitor, builder.get_environ())
 
 

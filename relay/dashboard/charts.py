@@ -12,6 +12,8 @@ from relay.history import Point
 
 Values = Sequence[float | None]
 
+_FEWEST_POINTS = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Line:
@@ -26,13 +28,16 @@ class Chart:
     """`ticks` label the top and the middle. `readings` has a sentence for each point."""
 
     title: str
+    length: float
     lines: list[Line]
     ticks: tuple[str, str] | None
     readings: list[str]
 
 
 def overview(points: Sequence[Point]) -> list[Chart]:
-    times = [formats.relative(point.at) for point in points]
+    # Left to a whole hour, a new fleet's first minutes would be a sliver.
+    first_run = next((i for i, point in enumerate(points) if point.completed or point.failed), 0)
+    points = points[min(first_run, len(points) - _FEWEST_POINTS) :]
     completed = [point.completed for point in points]
     failed = [point.failed for point in points]
     runs = [point.completed + point.failed for point in points]
@@ -41,7 +46,7 @@ def overview(points: Sequence[Point]) -> list[Chart]:
         per_second = [count / point.seconds for count, point in zip(counts, points, strict=True)]
         unit, length = ("s", 1) if max(per_second) >= 1 else ("min", 60)
         lines = {label: ([value * length for value in per_second], f"{sum(counts):,}")}
-        return _chart(title, times, lines, lambda value: f"{formats.number(value)}/{unit}")
+        return _chart(title, points, lines, lambda value: f"{formats.number(value)}/{unit}")
 
     def means(values: Values) -> tuple[Values, str]:
         total = sum((value or 0) * count for value, count in zip(values, runs, strict=True))
@@ -54,13 +59,13 @@ def overview(points: Sequence[Point]) -> list[Chart]:
     return [
         rates("Throughput", "completed", completed),
         rates("Failures", "failed", failed),
-        _chart("Mean time of a run", times, durations, formats.duration),
+        _chart("Mean time of a run", points, durations, formats.duration),
     ]
 
 
 def _chart(
     title: str,
-    times: Sequence[str],
+    points: Sequence[Point],
     series: Mapping[str, tuple[Values, str]],
     show: Callable[[float], str],
 ) -> Chart:
@@ -68,16 +73,17 @@ def _chart(
     top = _round_up(highest or 1)
     lines = [_line(label, summary, values, top) for label, (values, summary) in series.items()]
     readings = [
-        f"{time}: "
+        f"{formats.relative(point.at)}: "
         + ", ".join(
             f"{label} {show(value)}"
             for label, (values, _) in series.items()
             if (value := values[index]) is not None
         )
-        for index, time in enumerate(times)
+        for index, point in enumerate(points)
     ]
     ticks = (show(top), show(top / 2)) if highest else None
-    return Chart(title, lines, ticks, [text.removesuffix(": ") for text in readings])
+    length = len(points) * points[0].seconds
+    return Chart(title, length, lines, ticks, [text.removesuffix(": ") for text in readings])
 
 
 def _round_up(value: float) -> float:

@@ -18,6 +18,11 @@ def as_text(value: object) -> object:
     return "\n".join(map(printable, value.split("\n")))
 
 
+def dotted(name: str) -> Markup:
+    """A name that a narrow screen may break after its dots."""
+    return Markup(".<wbr>").join(printable(name).split("."))
+
+
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(float(value), 3):.3g}"
 
@@ -51,7 +56,8 @@ def relative(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     if abs(seconds) < 1:
         return "now"
-    length = duration(abs(round(seconds)))
+    step = 60 if abs(seconds) >= 60 else 1
+    length = duration(abs(seconds) // step * step)
     return f"{length} ago" if seconds > 0 else f"in {length}"
 
 
@@ -61,5 +67,5 @@ def exact(moment: datetime) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (number, plural, duration, rate, percent, relative, exact)
+    for function in (dotted, number, plural, duration, rate, percent, relative, exact)
 }

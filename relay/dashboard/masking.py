@@ -29,7 +29,8 @@ _SEQUENCES = (list, tuple, set, frozenset)
 _DEEPEST = 20
 # Masking "1" or "no" wherever it occurs would garble every message.
 _SHORTEST_SECRET = 4
-_MOST_SECRETS = 200
+# How many parts of each argument are searched for secrets that free text might quote.
+_MOST_SEARCHED = 500
 
 
 def is_secret(name: object) -> bool:
@@ -79,7 +80,11 @@ class Masked:
     @cached_property
     def _secrets(self) -> list[str]:
         named = [*self.arguments, *self.job.headers.items(), (None, self.job.result)]
-        found = set(islice(_secrets_in(named, False, _DEEPEST), _MOST_SECRETS))
+        found = {
+            text
+            for name, value in named[:_MOST_SEARCHED]
+            for text in islice(_secrets_in(name, value, False, _DEEPEST), _MOST_SEARCHED)
+        }
         # Errors often quote with repr(), or only the part after "Bearer".
         found |= {form for text in found for form in (repr(text)[1:-1], text.split(" ")[-1])}
         return sorted((text for text in found if len(text) >= _SHORTEST_SECRET), key=len)[::-1]
@@ -138,16 +143,17 @@ def _children(value: Any) -> Iterable[tuple[object, Any]] | None:
     return None
 
 
-def _secrets_in(named: Iterable[tuple[object, Any]], hidden: bool, depth: int) -> Iterator[str]:
-    for name, value in named:
-        secret = hidden or is_secret(name)
-        if (children := _children(value)) is not None:
-            if depth:
-                yield from _secrets_in(children, secret, depth - 1)
-        elif secret and isinstance(value, str | bytes):
-            yield value if isinstance(value, str) else repr(value)[2:-1]
-        elif secret and type(value) is int and value.bit_length() < 256:
-            yield str(value)
+def _secrets_in(name: object, value: Any, hidden: bool, depth: int) -> Iterator[str]:
+    """A text for each part, so that callers can bound the work; "" for what is no secret."""
+    secret = hidden or is_secret(name)
+    if (children := _children(value)) is not None:
+        yield ""
+        for key, child in children if depth else ():
+            yield from _secrets_in(key, child, secret, depth - 1)
+    elif secret and isinstance(value, str | bytes):
+        yield value if isinstance(value, str) else repr(value)[2:-1]
+    else:
+        yield str(value) if secret and type(value) is int and value.bit_length() < 256 else ""
 
 
 def _cut(text: str, limit: int) -> str:

@@ -14,6 +14,7 @@ class Cause(NamedTuple):
     task: str
     error: str  # The last error's type.
     at: int
+    run_by: str  # The request that last ran it by hand.
 
 
 class Position(NamedTuple):
@@ -22,6 +23,10 @@ class Position(NamedTuple):
     began: int
     after: int
     last: int
+
+    @property
+    def nonce(self) -> str:
+        return f"walk {self.began}"
 
 
 def causes(store: Store, queue: str, ids: Sequence[str]) -> Iterator[tuple[str, Cause]]:
@@ -55,6 +60,19 @@ def advance(
     end = int(float(edge[1])) if edge else position.last
     ids = [job_id.decode() for job_id in store.link.call("ZRANGEBYSCORE", key, span[0], end)]
     return ids, position._replace(after=end) if end < position.last else None
+
+
+def run(
+    store: Store, ids: Sequence[str], state: str, task: str, position: Position
+) -> tuple[int, int]:
+    """Run jobs in the walk's name. Returns how many ran, and how many a unique job kept back."""
+    request = {"action": "run", "state": state, "task": task, "nonce": position.nonce}
+    rows = []
+    for start in range(0, len(ids), 200):
+        rows += store.run(
+            "manage", request | {"ids": ids[start : start + 200], "keep": store.keep}
+        )[0]
+    return sum(row[0] for row in rows), sum(row[2] is not None for row in rows)
 
 
 def remaining(store: Store, queue: str, state: str, position: Position) -> int:

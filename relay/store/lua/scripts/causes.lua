@@ -1,5 +1,5 @@
 -- Why jobs last failed, as far as 2 MiB of errors reaches. request: queue, ids
--- Returns {task, error type, time} for each id that it reached; the type is '' if it has no error.
+-- Returns {task, error type, time, run_by} for each id that it reached; '' stands for none.
 local rows, bytes = {}, 0
 for i, id in ipairs(request.ids) do
   local errors, start = call('HGET', prefix .. 'errors', id) or '{}', 0
@@ -8,7 +8,8 @@ for i, id in ipairs(request.ids) do
     start = found or start
   until not found
   local last = cjson.decode(string.sub(errors, start + 1))
-  rows[i] = {load_job(id, request.queue).task, last.type or '', last.at or 0}
+  local job = load_job(id, request.queue)
+  rows[i] = {job.task, last.type or '', last.at or 0, job.run_by or ''}
   bytes = bytes + #errors
   if bytes > 2097152 then break end
 end
