@@ -73,8 +73,9 @@ def test_the_typed_keywords_are_the_parsed_options():
 
 
 @pytest.mark.parametrize(("name", "typed"), [case[:2] for case in PARSED])
-def test_none_restores_the_default_with_three_exceptions(name, typed):
+def test_none_restores_the_default_with_four_exceptions(name, typed):
     exceptions = {"queue": {"queue": "mail"}, "timeout": {name: None}, "max_retries": {name: None}}
+    exceptions["encrypt"] = {"encrypt": True}
     assert merge({name: typed}, {name: None}) == Options(**exceptions.get(name, {}))
 
 
