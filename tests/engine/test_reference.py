@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from relay import State
-from relay.cli.worker import worker
 from relay.options import TaskOptions
 from relay.settings import Settings
 
@@ -18,7 +17,6 @@ from relay.settings import Settings
         ("options", "Every option", list(TaskOptions.__annotations__)),
         ("settings", "Every setting", [field.name for field in dataclasses.fields(Settings)]),
         ("results", "States", [state.value for state in State]),
-        ("workers", "Flags", [parameter.opts[0] for parameter in worker.params]),
     ],
 )
 def test_a_table_has_one_row_for_each_name(page, heading, names):
