@@ -121,12 +121,10 @@ def step(
         and cause.run_by != start.nonce
     ]
     applied = refused = 0
-    if action == "run":
-        applied, refused = failures.run(store, members, state, task, start)
-    else:
-        for result in jobs.manage(store, action, members, state=state, task=task):
-            applied += result.applied
-            announce_stored(engine, result.finished)
+    for result in jobs.manage(store, action, members, state=state, task=task, nonce=start.nonce):
+        applied += result.applied
+        refused += result.lock_holder is not None
+        announce_stored(engine, result.finished)
     if position is None:
         return Step(applied, refused, 0, None)
     remaining = failures.remaining(store, queue, state, position)

@@ -301,25 +301,18 @@ class Inspector:
         task: str | None,
         on_progress: OnProgress | None,
     ) -> int:
-        name = State.parse(state).value
+        store, name = self.engine.store, State.parse(state).value
+        queue = values.queue_name(queue, "queue")
         # The ids come first: a job that is run and fails again must not be met a second time.
-        ids = self._ids(values.queue_name(queue, "queue"), name)
+        ids = queues.all_ids(store, queue, name)
         applied = 0
-        results = jobs.manage(self.engine.store, action, ids, state=name, task=_task_filter(task))
+        results = jobs.manage(store, action, ids, queue=queue, state=name, task=_task_filter(task))
         for done, result in enumerate(results, 1):
             applied += result.applied
             announce_stored(self.engine, result.finished)
             if on_progress is not None and (done % 200 == 0 or done == len(ids)):
                 on_progress(done, len(ids))
         return applied
-
-    def _ids(self, queue: str, state: str) -> list[str]:
-        store = self.engine.store
-        # A removed job's id stays in the list, and a job in another queue may have taken it.
-        dropped = queues.dropped_ids(store, queue) if state == "pending" else []
-        reused = filter(None, jobs.read(store, dropped, "all"))
-        elsewhere = {job.id for job in reused if job.facts.queue != queue}
-        return [job_id for job_id in queues.all_ids(store, queue, state) if job_id not in elsewhere]
 
 
 def _task_filter(task: str | None) -> str | None:

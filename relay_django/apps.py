@@ -25,6 +25,9 @@ class RelayConfig(AppConfig):
         transactions.watch_atomic_blocks()
 
     def ready(self) -> None:
+        # Its permissions must exist after any `migrate`, also one that loads no URLs.
+        from relay_django import dashboard  # noqa: F401
+
         checks.register(check_settings, "relay")
         checks.register(check_deployment, "relay", deploy=True)
         setting_changed.connect(_forget_settings)

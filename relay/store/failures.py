@@ -62,19 +62,6 @@ def advance(
     return ids, position._replace(after=end) if end < position.last else None
 
 
-def run(
-    store: Store, ids: Sequence[str], state: str, task: str, position: Position
-) -> tuple[int, int]:
-    """Run jobs in the walk's name. Returns how many ran, and how many a unique job kept back."""
-    request = {"action": "run", "state": state, "task": task, "nonce": position.nonce}
-    rows = []
-    for start in range(0, len(ids), 200):
-        rows += store.run(
-            "manage", request | {"ids": ids[start : start + 200], "keep": store.keep}
-        )[0]
-    return sum(row[0] for row in rows), sum(row[2] is not None for row in rows)
-
-
 def remaining(store: Store, queue: str, state: str, position: Position) -> int:
     key = f"{store.prefix}{state}:{queue}"
     return int(store.link.call("ZCOUNT", key, f"({position.after}", position.last))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -116,14 +116,20 @@ def manage(
     action: Action,
     ids: Sequence[str],
     *,
+    queue: str | None = None,
     state: str | None = None,
     task: str | None = None,
+    nonce: str | None = None,
 ) -> Iterator[Managed]:
-    """Apply an action to each job that is still in `state` and of `task`, where those are given."""
+    """Apply an action to each job that is still of the `queue`, `state` and `task` that are given.
+
+    A job is run once under one `nonce`, however often that is asked.
+    """
+    request: dict[str, Any] = {"action": action, "queue": queue, "state": state, "task": task}
+    request |= {"nonce": nonce or os.urandom(6).hex(), "keep": store.keep}
     done = 0
     while rest := ids[done : done + 200]:
-        request = {"action": action, "ids": rest, "state": state, "task": task, "keep": store.keep}
-        rows, ended = store.run("manage", request | {"nonce": os.urandom(6).hex()})
+        rows, ended = store.run("manage", request | {"ids": rest})
         finished = [job_id.decode() for job_id in ended]
         for job_id, (applied, was, holder) in zip(rest, rows, strict=False):
             yield Managed(

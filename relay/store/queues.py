@@ -131,12 +131,6 @@ def all_ids(store: Store, queue: str, state: str) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def dropped_ids(store: Store, queue: str) -> list[str]:
-    """Ids that are still in the pending list though their jobs were removed."""
-    marks = _scan(store, "HSCAN", f"{store.prefix}dropped:{queue}")
-    return [job_id for job_id, _ in marks if job_id]
-
-
 def _from_the_back(store: Store, key: str) -> Iterator[str]:
     """Claims shift positions that count from the front; enqueues only make ids come twice here."""
     end = -1

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 from hypothesis.stateful import initialize, rule
 
 from relay.schedules.firing import fire_due
-from relay.store import queues
 from tests.store.machine import ModelJob, StoreMachine, run
 
 
@@ -27,9 +26,8 @@ class ScheduleMachine(StoreMachine):
         if not self.overlap:
             last = self.jobs.get(self.last)
             expected = 0 if last and (last.waiting or last.state == "active") else min(expected, 1)
-        pending = queues.all_ids(self.store, "a", "pending")
-        dropped = queues.dropped_ids(self.store, "a")
-        fresh = [job for job in pending if job not in self.jobs and job not in dropped]
+        pending = self.relay.inspector.ls("a", "pending", limit=1000).jobs
+        fresh = [job.id for job in pending if job.id not in self.jobs]
         assert len(fresh) == expected
         for self.last in fresh:
             self.jobs[self.last] = ModelJob(self.last, "a", {}, plain=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import select
 import weakref
@@ -82,7 +83,9 @@ class Connection:
     def send(self, request: bytes, deadline: float) -> None:
         try:
             self._limit(deadline)
-            self._socket.sendall(request)
+            sent = 0 if self._address.tls else self._write(request)
+            if sent < len(request):
+                self._socket.sendall(memoryview(request)[sent:])
         except OSError as error:
             raise self._setback(error) from error
 
@@ -106,6 +109,13 @@ class Connection:
 
     def fileno(self) -> int:
         return self._socket.fileno()
+
+    def _write(self, request: bytes) -> int:
+        """`sendall` polls first, and a thread that loses the GIL there leaves Redis idle."""
+        try:
+            return os.write(self._socket.fileno(), request)
+        except BlockingIOError:
+            return 0
 
     def _limit(self, deadline: float) -> None:
         left = deadline - monotonic()

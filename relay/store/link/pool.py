@@ -17,9 +17,9 @@ MOST_IDLE = 64
 # Open connections have no limit, so no caller starves. But only a few open at once, and those
 # who wait take any that come free: thousands of greenlets then share far fewer sockets.
 _MOST_OPENING = 4
-# A hang-up noticed before sending leaves no doubt about whether the request arrived. In a tight
-# loop the check is not worth its system call.
-_CHECK_AFTER_IDLE = 0.0001
+# A hang-up noticed before sending leaves no doubt about whether the request arrived. In a busy
+# loop the check is not worth its system call, at which a dispatcher would lose the GIL.
+_CHECK_AFTER_IDLE = 0.005
 
 
 class Pool:

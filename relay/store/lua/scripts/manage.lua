@@ -1,4 +1,4 @@
--- Runs, cancels or deletes jobs. request: action, ids, nonce; state and task narrow them down.
+-- Runs, cancels or deletes jobs. request: action, ids, nonce; queue, state and task narrow them down.
 -- Returns {applied, state, lock holder} for each id that it reached, and the jobs that it finished.
 allow_when_full()
 local act = ({run = run_job, cancel = cancel_job, delete = delete_job})[request.action]
@@ -9,9 +9,10 @@ for i, id in ipairs(request.ids) do
   local task = outcome and string.match(outcome, '^%["completed",[^,]*,%d+,%d+,"([^"]+)"')
     or job and job.task
   local applied, holder
-  if job and request.nonce and job.run_by == request.nonce then
+  if request.action == 'run' and job and job.run_by == request.nonce then
     applied = true -- A resend: the job may have run, and even failed again, since.
-  elseif state and state == (request.state or state) and task == (request.task or task) then
+  elseif state and state == (request.state or state) and task == (request.task or task)
+    and job.queue == (request.queue or job.queue) then
     if request.action == 'run' then job.run_by = request.nonce end
     applied, holder = act(job, state)
   end

@@ -33,8 +33,10 @@ else
   advance_batches()
   promote_due()
 
+  -- Padded past 64 bytes. Redis would keep a hash of shorter values as a list of up to 512 pairs,
+  -- and searching that took two fifths of a job's time in Redis.
   local haul = {
-    token = string.format('%s %d %d', lease, request.number, now), alone = request.alone,
+    token = string.format('%s %048d %d', lease, request.number, now), alone = request.alone,
     room = request.room, free = request.free, bytes = 1048576, visits = 400,
     groups = {}, emptied = {},
   }
