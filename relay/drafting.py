@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from relay.errors import ConfigurationError, SerializationError
+from relay.facts import facts_of
 from relay.ids import new_id
-from relay.keys import as_handler_sees, digest, job_key
+from relay.naming import module_name
 from relay.options import Options
 from relay.store.formats import PLAIN_RECORD_LIMIT, Draft, Extras
-from relay.store.limits import describe_permit, merge_permits
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -69,7 +67,7 @@ def options_for_worker(options: Options, given: dict[str, Any]) -> dict[str, Any
 
 def class_name(kind: type) -> str:
     """How an exception class travels: the worker compares names and imports nothing."""
-    return f"{kind.__module__}.{kind.__qualname__}"
+    return f"{module_name(kind.__module__)}.{kind.__qualname__}"
 
 
 def draft_job(
@@ -106,14 +104,15 @@ def draft_job(
             f"{engine.settings.max_payload:,} (the setting max_payload). Store the data elsewhere "
             "and pass its id or path."
         )
-    if not (task.has_facts or more_facts or size > PLAIN_RECORD_LIMIT):
+    if not (task.has_facts or more_facts or size > PLAIN_RECORD_LIMIT or shape is None):
         return new_id(), options.queue, body
     facts: dict[str, Any] = {"task": task.name}
     if size > PLAIN_RECORD_LIMIT:
         facts["size"] = size
     if task.has_facts:
-        _add_times(facts, options)
-        _add_keys(facts, engine, task, args, kwargs)
+        facts |= facts_of(engine, task, args, kwargs)
+    if shape is None and "limits" not in facts:
+        facts["by_name"] = True
     if more_facts:
         facts |= more_facts
     return options.task_id or new_id(), options.queue, body, facts
@@ -126,60 +125,3 @@ def _pack_headers(engine: Engine, headers: dict[str, Any]) -> dict[str, Any] | N
     if len(_encode(packed)) > _HEADERS_LIMIT:
         raise SerializationError("headers take more than 16 KiB. Pass large data as an argument.")
     return packed
-
-
-def _milliseconds(value: float | datetime) -> int:
-    return math.ceil((value.timestamp() if isinstance(value, datetime) else value) * 1000)
-
-
-def _add_times(facts: dict[str, Any], options: Options) -> None:
-    if delay := options.countdown or options.debounce:
-        # Redis's clock is read rounded down; the extra millisecond keeps the job from being early.
-        facts["delay"] = _milliseconds(delay) + 1
-    elif options.eta:
-        facts["due"] = _milliseconds(options.eta)
-    for name, limit in (("deadline", options.deadline), ("expires", options.expires)):
-        if limit is not None:
-            facts[name if isinstance(limit, datetime) else f"{name}_in"] = _milliseconds(limit)
-    if options.retention is not None:
-        facts["retention"] = _milliseconds(options.retention)
-
-
-def _add_keys(
-    facts: dict[str, Any],
-    engine: Engine,
-    task: Task[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-) -> None:
-    options = task.job_options
-    secret = engine.keyring.secret if options.encrypt else None
-    if options.task_id:
-        facts["nonce"] = new_id()[-12:]
-    keys = (options.unique_key, options.order_key, options.fair_key)
-    seen = as_handler_sees(task.shape, args, kwargs) if options.limits or any(keys) else ((), {})
-    if options.unique or options.debounce:
-        if options.unique_key is not None:
-            key = job_key(options.unique_key, "unique_key", *seen, secret)
-        else:
-            call = f"{task.name} {options.queue} ".encode()
-            key = digest(call + engine.codec.fingerprint(args, kwargs, task.shape), secret)
-        if options.debounce:
-            # By task, whatever the key: a repeat must never replace another task's job.
-            facts |= {"lock": f"debounce {task.name} {key}", "debounce": True}
-        else:
-            facts["lock"] = f"unique {key}"
-            if options.unique is not True:
-                facts["window"] = _milliseconds(options.unique)
-    if options.order_key is not None:
-        facts["order"] = job_key(options.order_key, "order_key", *seen, secret)
-    if options.fair_key is not None:
-        facts["fair"] = job_key(options.fair_key, "fair_key", *seen, secret)
-
-    permits = [limit.permit(*seen, secret) for limit in options.limits]
-    if options.max_concurrency:
-        permits.append(describe_permit("max_concurrency", task.name, options.max_concurrency))
-    if options.rate_limit:
-        permits.append(describe_permit("rate_limit", task.name, *options.rate_limit))
-    if permits:
-        facts["limits"] = merge_permits(permits)

@@ -57,6 +57,7 @@ class Verdict(NamedTuple):
     error: ErrorRecord | None = None
     delay: float | None = None
     unknown: bool = False
+    limits: list[dict[str, Any]] | None = None
 
 
 class Run(msgspec.Struct, eq=False):

@@ -44,6 +44,7 @@ class Facts(Struct, frozen=True):
     deadline: int | None = None
     retries: int = 0
     crashes: int = 0
+    by_name: bool = False  # Its producer did not know the task, and so not its limits.
     unknown_since: int | None = None
     reason: str | None = None  # Why it was cancelled, if not by request.
     progress: str | None = None

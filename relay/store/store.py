@@ -38,14 +38,12 @@ class Store:
         self.identity = os.urandom(8).hex()
         self._vetted = False
 
-    def run(
-        self, name: str, request: dict[str, Any], *, patience: float = 4.5, replicas: int = 0
-    ) -> Any:
-        """Run a script. Lua reads no `None` or `bytes`, so the request holds neither in a list."""
+    def run(self, name: str, request: dict[str, Any], **sending: Any) -> Any:
+        """Run a script, with `Link.run`'s options. Lua reads no `bytes`, nor `None` in a list."""
         if self.skew:
             request["skew"] = self.skew
         try:
-            return self.link.run(script(name), _pack(request), patience=patience, replicas=replicas)
+            return self.link.run(script(name), _pack(request), **sending)
         except StoreError as error:
             if newer := re.search(r"RELAYFORMAT (\d+)", str(error)):
                 raise ConfigurationError(

@@ -33,6 +33,7 @@ class Outcome(Struct, omit_defaults=True):
     error: str | None = None
     delay: int | None = None
     unknown: bool = False
+    limits: list[dict[str, Any]] | None = None
     started: int | None = None
     task: str | None = None
     ran: list[float] | None = None
@@ -71,6 +72,7 @@ class Pulse(Struct):
     lost: list[str]
     cancelled: list[tuple[str, str]]  # Lease and job id.
     suspects: int
+    worker_lost: bool  # A whole worker has died within the hour.
     work_ready: bool
     expired: list[str]
     trimming_due: bool
@@ -121,7 +123,7 @@ class Errand:
 
     def run(self) -> Trip | None:
         """None if the lease is lost."""
-        return read_trip(self._store.run("trip", self._request))
+        return read_trip(self._store.run("trip", self._request, probe=False))
 
     def leave_with(self, listener: Listener) -> None:
         """Have Redis run it the moment the listener is woken. `read_trip` reads that reply."""

@@ -12,10 +12,11 @@ import msgspec
 
 from relay import values
 from relay.errors import SerializationError, SkipRetry, UnknownType
+from relay.facts import permits_of
 from relay.payloads import read_arguments
 from relay.run import Run, running
 from relay.worker.feeding import first_argument
-from relay.worker.verdicts import Unknown, Unstorable, judge
+from relay.worker.verdicts import Unknown, Unlimited, Unstorable, judge
 
 if TYPE_CHECKING:
     from relay.engine import Engine
@@ -100,6 +101,8 @@ def _prepare(engine: Engine, task: Task[..., Any] | None, run: Run) -> Task[...,
         task.shape.check(run.args, run.kwargs)
     except TypeError as error:
         raise Unknown(f"Its arguments do not fit this worker's handler: {error}") from None
+    if run.facts.by_name and (permits := permits_of(engine, task, run.args, run.kwargs)):
+        raise Unlimited(permits)
     return task
 
 

@@ -83,13 +83,15 @@ class Dispatcher:
             self._give_back_stale(now)
             self.slots.fill()
             room, worthwhile = self._room(now)
+            # Before the outcomes are looked at: a slot that empties it has just added one.
+            nap = _OUTCOME_WAIT if self.slots.backlog else math.inf
             wait = self._next_trip() - now
             if wait <= 0 or self._news or (self._more and worthwhile):
                 self._trip(room)
             elif self.draining and not self._held and not self._reporter.behind:
                 return
             else:
-                self._sleep(min(wait, _OUTCOME_WAIT) if self.slots.backlog else wait, room)
+                self._sleep(min(wait, nap), room)
 
     def _sleep(self, seconds: float, room: int) -> None:
         idle = self._fields[Field.IDLE] = not (self._held or self._more)

@@ -10,6 +10,7 @@ import msgspec
 
 from relay.run import Claim, Run, Verdict
 from relay.store.work import Outcome
+from relay.worker.verdicts import RETURNED
 
 
 def outcomes_of(runs: Iterable[Run]) -> list[Outcome]:
@@ -19,7 +20,7 @@ def outcomes_of(runs: Iterable[Run]) -> list[Outcome]:
     for run in runs:
         if run.verdict is None:
             completed[run.claim, run.record.task, run.result is None].append(run)
-        elif run.verdict.kind == "returned":
+        elif run.verdict is RETURNED:
             returned[run.claim].append(run.id)
         else:
             outcomes.append(_judged(run, run.verdict))
@@ -60,7 +61,8 @@ def _judged(run: Run, verdict: Verdict) -> Outcome:
     if verdict.delay is not None:
         # The extra millisecond makes up for Redis's clock being read rounded down.
         outcome.delay = math.ceil(verdict.delay * 1000) + 1 if verdict.delay else 0
-    if run.task not in run.engine.tasks or verdict.unknown:
+    outcome.limits = verdict.limits
+    if run.task not in run.engine.tasks or verdict.unknown or verdict.limits:
         return outcome
     outcome.started = int(run.started * 1000 + offset)
-    return _timed(outcome, run.task, [run], offset)
+    return outcome if verdict.kind == "returned" else _timed(outcome, run.task, [run], offset)

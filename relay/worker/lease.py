@@ -51,9 +51,9 @@ class Lease:
         self._strays: list[Outcome] = []
 
     def note(self, run: Run) -> None:
-        first = not self.noted
+        fresh = run.id not in self.noted
         self.noted[run.id] = run
-        if first:
+        if fresh:
             self._on_note()
 
     def plan(self, ended: Sequence[Run], room: int, free: int, *, woken: bool = False) -> Errand:
@@ -85,7 +85,7 @@ class Lease:
         """
         known = {(run.claim.token, run.id) for run in in_hand}
         self._strays = [
-            Outcome("returned", holding.queue, holding.token, [holding.id])
+            Outcome("returned", holding.queue, holding.token, [holding.id], started=holding.claimed)
             for holding in reversed(work.holdings(self.engine.store, self.id))
             if (holding.token, holding.id) not in known
         ]

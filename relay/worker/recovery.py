@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 
 _CHUNK = 200
 
+# The trip and id of each job that a process had started.
+Begun = set[tuple[int, str]]
+
 
 class Recovery:
     def __init__(self, engine: Engine) -> None:
@@ -68,7 +71,7 @@ class Recovery:
                 crashed.append(holding)
             else:
                 innocent.append(holding)
-        self._return(innocent)
+        self._return(innocent, process.board.begun())
         self._crash(lease, crashed, f"lost process {process.pid}, which {ending(status)}")
         work.close_lease(store, lease)
 
@@ -76,10 +79,11 @@ class Recovery:
         """Free the jobs that are claimed behind a long C call."""
         held = work.holdings(self._engine.store, process.lease)
         begun = process.board.begun()
-        self._return([h for h in held if h.trip <= last_trip and (h.trip, h.id) not in begun])
+        stranded = [h for h in held if h.trip <= last_trip and (h.trip, h.id) not in begun]
+        self._return(stranded, begun)
 
-    def _return(self, held: Sequence[Holding]) -> None:
-        surprises = self._settle(held, Outcome("returned", "", "", []))
+    def _return(self, held: Sequence[Holding], begun: Begun | None = None) -> None:
+        surprises = self._settle(held, Outcome("returned", "", "", []), begun)
         self._announce(_finished(surprises))
 
     def _announce(self, job_ids: list[str], state: State | None = None) -> None:
@@ -102,16 +106,25 @@ class Recovery:
         self._announce(again, State.PENDING)
         self._announce(_finished(surprises))
 
-    def _settle(self, held: Sequence[Holding], outcome: Outcome) -> dict[str, str]:
-        """From the last claimed to the first, as each goes to the front of its queue."""
+    def _settle(
+        self, held: Sequence[Holding], outcome: Outcome, begun: Begun | None = None
+    ) -> dict[str, str]:
+        """From the last claimed to the first, as each goes to the front of its queue.
+
+        Without `begun`, any of them may have started.
+        """
+
+        def alike(job: Holding) -> tuple[str, str, int | None]:
+            started = begun is None or (job.trip, job.id) in begun
+            return job.queue, job.token, job.claimed if started else None
+
         surprises: dict[str, str] = {}
         for end in range(len(held), 0, -_CHUNK):
-            chunk = groupby(held[max(end - _CHUNK, 0) : end], lambda h: (h.queue, h.token))
             groups = [
                 msgspec.structs.replace(
-                    outcome, queue=queue, token=token, ids=[h.id for h in group]
+                    outcome, queue=queue, token=token, started=at, ids=[job.id for job in group]
                 )
-                for (queue, token), group in chunk
+                for (queue, token, at), group in groupby(held[max(end - _CHUNK, 0) : end], alike)
             ]
             surprises |= work.settle(self._engine.store, groups[::-1])
         return surprises

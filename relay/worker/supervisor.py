@@ -183,6 +183,8 @@ class Supervisor:
         alone = [process for process in self._processes if process.alone and not process.retiring]
         looking = sum(not process[Field.HELD] for process in alone)
         most = min(_MOST_ALONE, config.processes * config.concurrency)
+        if self._heartbeat.pulse.worker_lost:
+            most = 1  # A job that kills its whole worker would take the other suspects with it.
         if self._heartbeat.pulse.suspects > looking and len(alone) < most:
             self._heartbeat.pulse.suspects -= 1
             self._spawn(1, alone=True)

@@ -19,7 +19,8 @@ from relay.worker.logs import log_job
 if TYPE_CHECKING:
     from relay.task import Task
 
-RETURNED = Verdict("returned")
+# Both send a job back to the front. Only one that never started gets its rate limits back.
+RETURNED, STOPPED = Verdict("returned"), Verdict("returned")
 
 _LONGEST_BACKOFF = 600.0
 # Jitter must not draw from the app's own generator, which may be seeded.
@@ -32,6 +33,10 @@ class Interrupted(BaseException):
 
 class Unknown(Exception):
     """This worker does not understand the job; one with other code or keys may."""
+
+
+class Unlimited(Exception):
+    """The job was sent by name without these permits of its task, and must queue for them."""
 
 
 class Unstorable(SerializationError):
@@ -48,7 +53,9 @@ def judge(task: Task[..., Any] | None, run: Run, error: BaseException | None) ->
         run.verdict = _failure(task, run, _timeout(task, run, error))
     elif run.stop or error is None or isinstance(error, Interrupted):
         # The store turns this into `cancelled` if that is why the run was stopped.
-        run.verdict = RETURNED
+        run.verdict = STOPPED
+    elif isinstance(error, Unlimited):
+        run.verdict = Verdict("postponed", delay=0, limits=error.args[0])
     elif isinstance(error, Unknown):
         run.verdict = _await_another_worker(run, error)
     else:

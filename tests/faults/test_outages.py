@@ -103,6 +103,8 @@ def test_a_job_whose_outcome_is_lost_in_a_restart_runs_again_and_its_neighbour_d
     snapshot(project.server)
     project.open_gate("first")
     assert forgotten.get(10) == "held"
+    # Once this has run, the worker has heard that the outcome is stored, and will not resend it.
+    app.echo.delay(1).get(10)
 
     go_back_to_snapshot(project.server)
     assert forgotten.get(BACK_WITHIN) == "held"

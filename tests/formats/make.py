@@ -78,7 +78,7 @@ def fill():
     relay.inspector.pause("paused")
     ids["debounced"] = echo.options(debounce=1).delay("last").id
     ids["chord"] = chord([echo.s(1), echo.s(2)], total.s()).delay().id
-    with relay.batch(on_success=echo.options(task_id="callback").s("done")) as batch:
+    with relay.batch(on_success=echo.options(queue="callbacks").s("done")) as batch:
         batch.add(echo.s("member"))
         with relay.batch() as child:
             child.add(echo.s("grandchild"))

@@ -71,7 +71,7 @@ def test_a_stored_namespace_opens_and_drains(project, number):
     assert {job_id: relay.job(job_id).get(40) for job_id in expected} == expected
     assert (relay.batch(ids["chain"]).get(20), relay.batch(ids["chord"]).get(20)) == (13, 3)
     assert relay.batch(ids["batch"]).wait(20).state == "completed"
-    assert relay.job("callback").get(0) == "done"
+    assert [job.result for job in relay.inspector.ls("callbacks", "completed").jobs] == ["done"]
     tick = wait_until(lambda: relay.schedules.list()[0].last_job)
     assert relay.job(tick).get(20) == "tick"
     assert relay.job("paused").state == "pending"

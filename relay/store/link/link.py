@@ -57,17 +57,29 @@ class Link:
         self._keys = (2, key, f"{key}:absent") if address.mode == "cluster" else (1, key)
 
     def run(
-        self, script: Script, request: bytes, *, patience: float = 4.5, replicas: int = 0
+        self,
+        script: Script,
+        request: bytes,
+        *,
+        patience: float = 4.5,
+        replicas: int = 0,
+        probe: bool = True,
     ) -> Any:
-        """Run a script with `request` as its argument; wait until `replicas` have its writes."""
-        return self._request(self.command_for(script, request), patience, 0.0, script, replicas)
+        """Run a script with `request` as its argument; wait until `replicas` have its writes.
+
+        Without `probe`, nothing gives up the GIL before the request is out, and a failure leaves
+        it in doubt whether the request arrived.
+        """
+        return self._request(
+            self.command_for(script, request), patience, 0.0, script, replicas, probe
+        )
 
     def command_for(self, script: Script, request: bytes) -> tuple[Argument, ...]:
         return "EVALSHA", script.sha, *self._keys, request
 
     def call(self, *command: Argument, patience: float = 4.5, block: float = 0.0) -> Any:
         """Run one command. Up to `block` seconds spent blocked in Redis cost no patience."""
-        return self._request(command, patience, block, None, 0)
+        return self._request(command, patience, block, None, 0, True)
 
     def listener(self) -> Listener:
         return Listener(self.address, self._own_pool)
@@ -90,6 +102,7 @@ class Link:
         block: float,
         script: Script | None,
         replicas: int,
+        probe: bool,
     ) -> Any:
         packed = pack(command)
         pool = self._own_pool()
@@ -98,7 +111,7 @@ class Link:
         maybe_stored = False
         failures = 0
         while True:
-            connection = None if failures else pool.take()
+            connection = None if failures else pool.take(probe)
             # A pooled socket may have gone silent: it leaves half the time for a fresh one.
             share = 0.5 if connection else 1.0
             sent_at = None

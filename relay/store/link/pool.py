@@ -17,9 +17,9 @@ MOST_IDLE = 64
 # Open connections have no limit, so no caller starves. But only a few open at once, and those
 # who wait take any that come free: thousands of greenlets then share far fewer sockets.
 _MOST_OPENING = 4
-# A hang-up noticed before sending leaves no doubt about whether the request arrived. In a busy
-# loop the check is not worth its system call, at which a dispatcher would lose the GIL.
-_CHECK_AFTER_IDLE = 0.005
+# A hang-up noticed before sending leaves no doubt about whether the request arrived. In a tight
+# loop the check is not worth its system call.
+_CHECK_AFTER_IDLE = 0.0001
 
 
 class Pool:
@@ -33,21 +33,22 @@ class Pool:
         self._opening = threading.Semaphore(_MOST_OPENING)
         self._closed = False
 
-    def take(self) -> Connection | None:
+    def take(self, probe: bool = True) -> Connection | None:
         """Return an idle connection that seems fit for use, if there is one."""
         while True:
             try:
                 connection = self._idle.pop()
             except IndexError:
                 return None
-            if self.is_fit(connection):
+            if self.is_fit(connection, probe):
                 return connection
             connection.close()
 
-    def is_fit(self, connection: Connection) -> bool:
+    def is_fit(self, connection: Connection, probe: bool = True) -> bool:
         if not self._topology.is_primary(connection.node):
             return False
-        return monotonic() - connection.last_used < _CHECK_AFTER_IDLE or not connection.was_closed()
+        trusted = not probe or monotonic() - connection.last_used < _CHECK_AFTER_IDLE
+        return trusted or not connection.was_closed()
 
     def open(self, seconds: float, *, or_take: bool = False) -> Connection:
         """Open a connection within `seconds`, not counting the time that `prepare` takes."""

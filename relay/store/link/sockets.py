@@ -51,6 +51,7 @@ def _secure(address: Address, node: Node, opened: socket.socket) -> socket.socke
 
     # With no password, OpenSSL would ask the terminal for that of an encrypted key.
     options: dict[str, Any] = {"ssl_password": "", **address.tls_options}
+    options["socket_connect_timeout"] = opened.gettimeout()
     with opened:
         for name in TLS_FILES:
             if name in options and not os.access(options[name], os.R_OK):

@@ -37,8 +37,7 @@ function hand_to_block(permit)
     stop_awaiting(permit, holder)
     if inbox then
       take_permit(wanted, holder, now + 2000)
-      call('RPUSH', prefix .. 'inbox:' .. inbox, holder)
-      call('PEXPIRE', prefix .. 'inbox:' .. inbox, 10000)
+      post(inbox, holder)
       return
     end
   end

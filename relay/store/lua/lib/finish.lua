@@ -37,31 +37,6 @@ function release_holds(job, state)
   if job.batch then move_member(job, 'pending', state) end
 end
 
--- Wakes each `get()` or `wait()` that is blocked on one of these jobs or batches.
-function notify_watchers(ids)
-  local watchers = prefix .. 'watchers'
-  if not exists(watchers) then return end
-  for i, inboxes in ipairs(call('HMGET', watchers, unpack(ids))) do
-    if inboxes then
-      call('HDEL', watchers, ids[i])
-      for inbox in pairs(cjson.decode(inboxes)) do
-        call('RPUSH', prefix .. 'inbox:' .. inbox, ids[i])
-        call('PEXPIRE', prefix .. 'inbox:' .. inbox, 10000)
-      end
-    end
-  end
-end
-
--- A waiter renews its watch every few seconds, so one not seen for a minute has left.
-function add_watcher(id, inbox)
-  local inboxes = cjson.decode(call('HGET', prefix .. 'watchers', id) or '{}')
-  for other, seen in pairs(inboxes) do
-    if seen < now - 60000 then inboxes[other] = nil end
-  end
-  inboxes[inbox] = now
-  call('HSET', prefix .. 'watchers', id, cjson.encode(inboxes))
-end
-
 -- For a finished job from `find_job`. The payload stays; the caller erases or revives it.
 function remove_outcome(job)
   local removed = call('ZREM', prefix .. job.index, job.id)

@@ -106,6 +106,20 @@ function count_start(permit, moment)
   end
 end
 
+-- For a job that was claimed at `claimed`, and went back without starting.
+function refund_start(permit, claimed)
+  local state = prefix .. 'limiter:' .. permit.key
+  if permit.kind == 'concurrent' or not exists(state) then return end
+  if permit.kind == 'window' then
+    call('LREM', state, -1, string.format('%d %d', claimed, permit.limit))
+  elseif permit.kind == 'leaky' then
+    pour(permit, -(permit.cost or 1))
+  elseif tonumber(call('HGET', state, 'ends')) - permit.per <= claimed then
+    call('HINCRBY', state, 'used', -1)
+  end
+  open_gates(permit.key)
+end
+
 -- Adds points to a leaky bucket, or with a negative number takes them out.
 function pour(permit, points)
   local empty_at = storable_time(leaky_empty_at(permit, points))

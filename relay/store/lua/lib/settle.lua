@@ -4,9 +4,11 @@
 --   completed  `records`, one outcome record for each id; `valueless` if none has a return value
 --   retry      `error`, `delay`; spends a retry
 --   archived   `error`
---   postponed  `delay`; spends nothing; `unknown` if no worker has understood the job yet
---   returned   nothing; the job goes back to the front as if never claimed
+--   postponed  `delay`; spends nothing; `unknown` if no worker has understood the job yet;
+--              `limits` if it was sent by name, without its task's
+--   returned   nothing; the job goes back to the front
 --   crashed    `error`
+-- `started` is there unless the jobs surely did not start.
 -- `task`, `ran` and `waited` (ms for each id) are there when handlers ran, for the metrics.
 
 -- Reports to `surprises`, as {id, state}, every job that did not simply go where it was sent.
@@ -30,8 +32,8 @@ function settle(outcome)
   end
   if #owned == 0 then return end
 
-  call('HDEL', active, unpack(owned))
   if outcome.ran then count_runs(outcome, positions) end
+  call('HDEL', active, unpack(owned))
   if outcome.kind == 'completed' then
     complete(outcome, owned, positions)
     return
@@ -81,7 +83,13 @@ end
 function redirect(job, outcome)
   local kind = outcome.kind
   if outcome.error then add_error(job, outcome.error) end
-  if outcome.started then job.started, job.expires = outcome.started, nil end
+  if outcome.started then
+    job.started, job.expires = outcome.started, nil
+  else
+    local claimed = tonumber(string.match(outcome.token, '%d+$'))
+    for _, permit in ipairs(job.limits or {}) do refund_start(permit, claimed) end
+  end
+  if outcome.limits then job.limits, job.by_name = outcome.limits, nil end
   if kind == 'crashed' then
     job.crashes = (job.crashes or 0) + 1
     count(job.queue, job.task, 'crashed', 1)
@@ -91,7 +99,7 @@ function redirect(job, outcome)
     finish(job, 'archived')
     return nil
   elseif kind ~= 'returned' then
-    job.crashes, job.due = nil, now + outcome.delay
+    job.crashes, job.due = nil, storable_time(now + outcome.delay)
     job.unknown_since = outcome.unknown and (job.unknown_since or now) or nil
   end
   if math.max(now, job.due or now) >= last_start(job) then return finish_overdue(job) end
@@ -100,7 +108,7 @@ function redirect(job, outcome)
     job.retries = (job.retries or 0) + 1
     count(job.queue, job.task, 'retried', 1)
   end
-  if kind ~= 'returned' then save_job(job) end
+  if kind ~= 'returned' or outcome.started then save_job(job) end
   watch_deadline(job)
   if outcome.delay and outcome.delay > 0 then
     make_wait(job, kind == 'retry' and 'retry' or 'scheduled')

@@ -22,6 +22,7 @@ promote_due()
 for _, queue in ipairs(queues_with_work('suspects', request.served)) do
   pulse.suspects = pulse.suspects + call('ZCARD', prefix .. 'suspects:' .. queue)
 end
+pulse.worker_lost = (tonumber(call('HGET', meta, 'worker_lost')) or 0) > now - 3600000
 pulse.work_ready = #queues_with_work('ready', request.served) > 0
   or exists(prefix .. 'batches:busy')
 pulse.expired = due_members(prefix .. 'leases', 100)

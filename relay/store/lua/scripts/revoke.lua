@@ -6,6 +6,7 @@ local good_until = call('ZSCORE', prefix .. 'leases', request.lease)
 if not good_until then return false end
 local is_resend = call('HGET', prefix .. 'leases:revoked', request.lease) == request.by
 if request.only_if_expired and tonumber(good_until) > now and not is_resend then return false end
+if request.only_if_expired then call('HSET', meta, 'worker_lost', now) end
 call('HSET', prefix .. 'leases:revoked', request.lease, request.by)
 -- Others keep off for a while; if the caller dies too, the lease expires again.
 call('ZADD', prefix .. 'leases', now + request.lease_ms, request.lease)
