@@ -31,7 +31,8 @@ test: $(DEV_ENV) redis
 	.venv/bin/python -m pytest -n 4 $(ARGS)
 
 test-django6: $(DJANGO6_ENV) redis
-	PATH="$(CURDIR)/.venv-django6/bin:$$PATH" .venv-django6/bin/python -m pytest -n 4 tests/django $(ARGS)
+	PATH="$(CURDIR)/.venv-django6/bin:$$PATH" .venv-django6/bin/python -m pytest -n 4 tests/django \
+		"tests/docs/test_samples.py::test_samples_run[django-tasks]" $(ARGS)
 
 lint: $(DEV_ENV)
 	.venv/bin/ruff check

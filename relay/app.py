@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Unpack, overload
 from uuid import UUID
 
 from relay import values
+from relay.celery_names import explains_celery_names
 from relay.declaring import Decorator, TaskDecorator
 from relay.engine import Engine, shared_tasks
-from relay.errors import ConfigurationError
+from relay.errors import ConfigurationError, JobNotFound
 from relay.job import Job, not_found
 from relay.options import TaskOptions
 from relay.plugins import Plugins
@@ -21,7 +22,7 @@ from relay.schedules import Schedules
 from relay.schedules.definition import Declaration, ScheduleOptions
 from relay.settings import Settings
 from relay.signature import Signature
-from relay.store import jobs
+from relay.store import batches, jobs
 from relay.task import Task
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class CronOptions(ScheduleOptions, TaskOptions, total=False):
     bind: bool
 
 
+@explains_celery_names
 class BaseRelay:
     """Tasks and plugins, for one engine or several. An extension says which engine is meant."""
 
@@ -48,7 +50,7 @@ class BaseRelay:
         self._engines: weakref.WeakSet[Engine] = weakref.WeakSet()
         self._declared: dict[str, Declaration] = {}
         self.plugins = Plugins()
-        self.schedules = Schedules(self._declared, self.find_engine)
+        self.schedules = Schedules(self._declared, self.find_engine, self.is_starting)
         self.task = TaskDecorator(self._tasks, self.find_engine)
         _relays.add(self)
 
@@ -62,6 +64,10 @@ class BaseRelay:
     def current_engine(self) -> Engine | None:
         """The engine that the framework's present context points to, if any."""
         return None
+
+    def is_starting(self) -> bool:
+        """Whether the caller is the app's set-up code, which every process runs."""
+        return False
 
     def find_engine(self) -> Engine:
         if (engine := self.current_engine()) is not None:
@@ -103,6 +109,8 @@ class BaseRelay:
         """The handle on a job that exists."""
         engine, text = self.engine, values.identifier(job_id)
         if not text.isprintable() or jobs.read(engine.store, [text], "state") == [None]:
+            if text and text.isprintable() and (batch := batches.read(engine.store, text)):
+                raise JobNotFound(f"{text!r} is a {batch.kind}, not a job. Use relay.batch(id).")
             raise not_found(engine, text)
         return Job(engine, text)
 
@@ -123,6 +131,10 @@ class BaseRelay:
         """A new batch, for a `with` block; or, given an id, the handle on one that exists."""
         from relay.workflows import NewBatch, find_batch
 
+        known = NewBatch.__init__.__kwdefaults__ or {}
+        for name in options.keys() - known:
+            hint = values.nearest(name, known) or f" The options are {', '.join(known)}."
+            raise TypeError(f"A batch has no option {values.shown(name)}.{hint}")
         if not batch_id:
             return NewBatch(self.engine, **options)
         if options:
@@ -136,7 +148,7 @@ class BaseRelay:
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[TaskOptions],
     ) -> Job[Any]:
-        """Enqueue by name. If this process knows the task, its signature and options apply."""
+        """Enqueue by name. If the app declares the task, its signature and options apply."""
         return task_named(self.engine, name).apply_async(args, kwargs, **options)
 
 
@@ -156,7 +168,7 @@ class Relay(BaseRelay):
 
 def task_named(engine: Engine, name: str) -> Task[..., Any]:
     """The task as `engine` would enqueue it, whether or not it is declared here."""
-    known = engine.tasks.get(name)
+    known = engine.find_task(name)
     task: Task[..., Any] = known.options() if known else Task(None, lambda: engine, name)
     task.find_engine = lambda: engine
     return task

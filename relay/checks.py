@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
-from difflib import get_close_matches
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
 
 from relay.errors import RelayError
-from relay.settings import Settings
+from relay.naming import COMMON_NAMES
+from relay.settings import Settings, nearest_variable
 from relay.store import queues, work
 from relay.store.store import eviction_fault, version_fault
 from relay.worker_status import WorkerStatus
@@ -41,6 +42,10 @@ def check(engine: Engine) -> list[Finding]:
     try:
         findings += _settings(engine)
         topic = "server"
+        if engine.settings.debug and engine.embedded and engine.embedded.pid() is None:
+            # In debug mode, the first command would start it.
+            message = "The embedded server is not running. A worker or an enqueue will start it."
+            return [*findings, Finding(topic, "warning", message)]
         findings += _server(engine)
         topic = "storage"
         findings += _queues(engine)
@@ -49,12 +54,31 @@ def check(engine: Engine) -> list[Finding]:
     return findings
 
 
+def silent_risks(engine: Engine) -> Iterator[Finding]:
+    """What loses jobs with no error, so that a worker says it as it starts."""
+    yield from _shared_name(engine)
+    # The worker reports a server that it cannot reach.
+    with suppress(RelayError):
+        info = engine.store.server_info() if engine.settings.url else {}
+        if "aof_enabled" in info and (finding := _persistence(info)).level != "ok":
+            yield finding
+
+
+def _shared_name(engine: Engine) -> Iterator[Finding]:
+    name = engine.settings.name
+    if engine.settings.url and name in COMMON_NAMES and engine.name_is_default:
+        message = (
+            f"The namespace defaults to {name!r}, as in many apps. Two of them on one Redis would "
+            "run each other's jobs. Set RELAY_NAME."
+        )
+        yield Finding("settings", "warning", message)
+
+
 def _settings(engine: Engine) -> list[Finding]:
-    settings, found = engine.settings, []
-    known = [f"RELAY_{setting.name.upper()}" for setting in fields(Settings)]
-    for variable in sorted(os.environ.keys() - known):
-        if variable.startswith("RELAY_") and (near := get_close_matches(variable, known, 1, 0.85)):
-            message = f"The variable {variable} is no setting. Did you mean {near[0]}?"
+    settings, found = engine.settings, list(_shared_name(engine))
+    for variable in sorted(os.environ):
+        if (near := nearest_variable(variable)) not in (None, variable):
+            message = f"The variable {variable} is no setting. Did you mean {near}?"
             found.append(Finding("settings", "warning", message))
     engine.import_tasks()
     sealed = sorted(name for name, task in engine.tasks.items() if task.job_options.encrypt)
@@ -115,7 +139,7 @@ def _persistence(info: Info) -> Finding:
         return Finding("persistence", "error", message)
     if appending:
         return Finding("persistence", "ok", "The append-only file is on.")
-    message = "A restart loses every job since the last snapshot, if any. Set appendonly to yes."
+    message = "A restart of Redis loses all jobs since its last snapshot. Set appendonly to yes."
     return Finding("persistence", "warning", message)
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterable, Callable, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from relay.celery_names import explains_celery_names
 from relay.options import Duration
 from relay.resumable import Walk, next_cursor
 from relay.run import running
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+@explains_celery_names
 class CurrentJob:
     def __repr__(self) -> str:
         return f"<current_job {self.id}>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import os
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -13,7 +14,7 @@ from relay.codec import Codec
 from relay.encryption import Keyring
 from relay.errors import ConfigurationError
 from relay.plugins import Plugins
-from relay.settings import Settings
+from relay.settings import Settings, is_set
 from relay.store import Store
 from relay.store.link import Address
 
@@ -53,13 +54,22 @@ class Engine:
         self._given = settings
         self._defaults = defaults
         self._flags: dict[str, Any] = {}
+        self._imported = False
+
+    def _sources(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The settings that were given, and the defaults."""
+        given, defaults = dict(self._given), dict(self._defaults)
+        self.plugins.hook.relay_configure(engine=self, settings=given, defaults=defaults)
+        return {name.lower(): value for name, value in given.items()} | self._flags, defaults
+
+    @property
+    def name_is_default(self) -> bool:
+        return not (is_set(self._sources()[0].get("name")) or is_set(os.environ.get("RELAY_NAME")))
 
     def read_settings(self) -> Settings:
         """The settings as they would be now, checked and not kept."""
-        given, defaults = dict(self._given), dict(self._defaults)
-        self.plugins.hook.relay_configure(engine=self, settings=given, defaults=defaults)
-        named = {name.lower(): value for name, value in given.items()}
-        settings = Settings.load(named | self._flags, defaults=defaults)
+        given, defaults = self._sources()
+        settings = Settings.load(given, defaults=defaults)
         if settings.url:
             Address(settings.url)
         Keyring(settings.encryption_keys)
@@ -105,6 +115,12 @@ class Engine:
     def keyring(self) -> Keyring:
         return Keyring(self.settings.encryption_keys)
 
+    def find_task(self, name: str) -> Task[..., Any] | None:
+        """The first miss imports the app's tasks, which a web process may never have needed."""
+        if name not in self.tasks and not self._imported:
+            self.import_tasks()
+        return self.tasks.get(name)
+
     def import_tasks(self) -> None:
         for module in self.settings.imports:
             importlib.import_module(module)
@@ -115,3 +131,4 @@ class Engine:
                     f"The app and a shared task both claim the name {name!r}. "
                     "Give the app's another with name=."
                 )
+        self._imported = True

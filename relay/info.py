@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 _CELERY_STATES = {
     "success": "completed",
     "failure": "archived",
+    "failed": "archived",
     "started": "active",
     "revoked": "cancelled",
 }

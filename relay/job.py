@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
 
+from relay.celery_names import explains_celery_names
 from relay.errors import JobCancelled, JobFailed, JobNotFound, ResultExpired, WrongState
 from relay.info import JobInfo, State, describe, job_error, task_of
 from relay.outcomes import announce_stored
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True)
 
 
+@explains_celery_names
 class Job(Generic[T]):
     """Every property and method reads Redis anew."""
 

@@ -3,6 +3,12 @@
 import sys
 from pathlib import Path
 
+# Namespaces that many projects get by default, from their module or package.
+COMMON_NAMES = {
+    *("app", "backend", "config", "core", "django", "main", "mysite"),
+    *("project", "relay", "server", "settings", "wsgi"),
+}
+
 
 def module_name(name: str) -> str:
     """For the module that runs as a script, the name that a worker imports it under."""

@@ -152,7 +152,7 @@ def _conflict(first: str, second: str, reason: str) -> ConfigurationError:
 
 def _backoff(value: Any, label: str) -> object:
     if isinstance(value, bool):
-        return float(value)
+        return Options().retry_backoff  # False is Celery's default, and never means "at once".
     return value if callable(value) else values.duration(value, label)
 
 
@@ -186,12 +186,14 @@ def _duration_or_moment(value: object, label: str) -> float | datetime:
     dated = isinstance(value, str) and re.match(r"\s*[0-9]{4}-", value)
     if dated or isinstance(value, datetime):
         return values.moment(value, label)
-    return values.duration(value, label)
+    return values.from_now(value, label)
 
 
 def _unique(value: object, label: str) -> bool | float:
     if isinstance(value, bool) or (isinstance(value, str) and value.strip().isalpha()):
         return values.flag(value, label)
+    if values.identifier(value).strip() == "1":
+        raise values.refusal(value, label, "it is ambiguous. Give True, or '1s' for one second.")
     return values.positive_duration(value, label)
 
 
@@ -257,7 +259,7 @@ _CELERY_ADVICE = {
         "throws": "Use dont_autoretry_for.",
         "serializer compression": "Remove it: arguments and results are always JSON.",
         "pydantic pydantic_strict pydantic_context pydantic_dump_kwargs": (
-            "Remove it: a parameter annotated with a Pydantic model arrives as that model."
+            "Remove it, annotate the parameter, and pass the model itself, not model_dump()."
         ),
         "typing": "Remove it: arguments are always checked against the handler's signature.",
         "link": "Use chain(first.s(), second.s()).",

@@ -93,7 +93,7 @@ def _setting(
     return field(default=default, repr=not secret, metadata={"parse": parse, "help": help})
 
 
-def _is_set(value: object) -> bool:
+def is_set(value: object) -> bool:
     return bool(value.strip()) if isinstance(value, str) else value is not None
 
 
@@ -156,7 +156,7 @@ class Settings:
                 (environ.get(variable), f"The environment variable {variable}"),
                 (defaults.get(name), f"The default for the setting {name}"),
             ):
-                if _is_set(value):
+                if is_set(value):
                     parsed[name] = setting.metadata["parse"](value, label)
                     break
         return cls(**parsed)
@@ -165,18 +165,39 @@ class Settings:
 _CELERY_NAMES = {"broker": "url", "broker_url": "url", "include": "imports"}
 
 
-def _by_name(source: Mapping[str, Any]) -> dict[str, Any]:
+def nearest_variable(name: str) -> str | None:
+    """The `RELAY_<NAME>` that this is, or is a slip for. Other programs use the prefix too."""
+    from difflib import get_close_matches
+
+    known = (f"RELAY_{setting.name.upper()}" for setting in fields(Settings))
+    near = get_close_matches(name, known, 1, 0.85) if name.startswith("RELAY_") else []
+    return near[0] if near else None
+
+
+def from_config(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings in a framework's configuration: a `RELAY` dict, over each `RELAY_<NAME>`."""
+    nested = config.get("RELAY", {})
+    if not isinstance(nested, Mapping):
+        raise ConfigurationError(
+            f"RELAY cannot be of type {type(nested).__name__}: give a dict, such as "
+            '{"URL": "redis://127.0.0.1:6379/0"}.'
+        )
+    flat = {name: value for name, value in config.items() if name.startswith("RELAY_")}
+    return _by_name(flat, "RELAY_") | _by_name(nested)
+
+
+def _by_name(source: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """The values that are set, under lower-case names, all of them known."""
     known = [setting.name for setting in fields(Settings)]
     found = {}
     for spelling, value in source.items():
-        name = str(spelling).strip().lower()
+        name = str(spelling).removeprefix(prefix).strip().lower()
         if name not in known:
             hint = values.nearest(_CELERY_NAMES.get(name, name.removeprefix("relay_")), known)
             raise ConfigurationError(
                 f"There is no setting {values.shown(spelling)}."
                 + (hint or f" The settings are {', '.join(known)}.")
             )
-        if _is_set(value):
+        if is_set(value):
             found[name] = value
     return found

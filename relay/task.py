@@ -10,6 +10,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, Self, TypeVar, Unpack, overload
 
 from relay import values
+from relay.celery_names import explains_celery_names
 from relay.codec import CallShape
 from relay.current import CurrentJob, current_job
 from relay.drafting import draft_job, needs_facts, options_for_worker
@@ -18,6 +19,7 @@ from relay.errors import ConfigurationError, Retry
 from relay.job import Job
 from relay.naming import module_name
 from relay.options import Duration, Options, TaskOptions
+from relay.run import running
 from relay.signature import Signature, positional
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
 
+@explains_celery_names
 class Task(Generic[P, R]):
     def __init__(
         self,
@@ -46,7 +49,9 @@ class Task(Generic[P, R]):
             name = (
                 f"{module_name(function.__module__)}.{function.__name__}" if name is None else name
             )
-            self.shape = CallShape(function, name, skip_first=bind)
+            self.shape = CallShape(
+                function, name, skip_first=bind, options=TaskOptions.__annotations__
+            )
             self.function = MethodType(function, self) if bind else function
         self.name = values.task_name(name, "A task's name")
         self.is_async = inspect.iscoroutinefunction(function)
@@ -57,6 +62,10 @@ class Task(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<Task {self.name}>"
+
+    def __reduce__(self) -> str:
+        """Pickled as a function is: by its name in its module."""
+        return getattr(self, "__qualname__", self.name)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         """Call the handler here and now."""
@@ -171,7 +180,12 @@ class Task(Generic[P, R]):
 
     @property
     def max_retries(self) -> int | None:
-        return self.job_options.max_retries
+        """Inside one of its jobs, that job's limit, which the call may have set."""
+        run = running.get()
+        if run is None or run.task != self.name or "max_retries" in self.carried_options:
+            return self.job_options.max_retries
+        limit: int | None = run.option("max_retries")
+        return limit
 
     def retry(
         self,

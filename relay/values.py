@@ -10,12 +10,13 @@ import reprlib
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
-from math import nan
+from math import inf, nan
 from uuid import UUID
 
 from relay.errors import ConfigurationError
 
 MAX_SECONDS = 100 * 365.25 * 86400
+_TIMESTAMPS_FROM = 1e9  # 32 years, or September 2001.
 MAX_COUNT = 2**53  # Redis's Lua counts in doubles.
 
 _NUMBER = r"(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
@@ -120,10 +121,18 @@ def positive_duration(value: object, label: str) -> float:
     raise refusal(value, label, "give a duration above zero.")
 
 
+def from_now(value: object, label: str) -> float:
+    """Seconds from now. All of the past is alike, so it is at most a day ago."""
+    seconds = _seconds(value)
+    if _TIMESTAMPS_FROM <= seconds < inf and re.fullmatch(_NUMBER, _typed(value)):
+        fix = "it looks like a timestamp. Give the seconds from now, such as 600."
+        raise refusal(value, label, fix)
+    return max(-86400.0, seconds) if seconds <= MAX_SECONDS else duration(value, label)
+
+
 def countdown(value: object, label: str) -> float:
     """A wait in seconds. A negative one is already over, so it is zero."""
-    seconds = _seconds(value)
-    return max(0.0, seconds) if seconds <= MAX_SECONDS else duration(value, label)
+    return max(0.0, from_now(value, label))
 
 
 def count(value: object, label: str, minimum: int = 0) -> int:

@@ -36,5 +36,5 @@ class RelayConfig(AppConfig):
 
 
 def _forget_settings(setting: str, **details: Any) -> None:
-    if setting in ("RELAY", "DEBUG", "TIME_ZONE"):
+    if setting.startswith("RELAY") or setting in ("DEBUG", "TIME_ZONE"):
         relay.engine.override()

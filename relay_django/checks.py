@@ -7,10 +7,8 @@ from typing import Any
 from django.core import checks
 
 from relay import ConfigurationError
+from relay.naming import COMMON_NAMES
 from relay_django.extension import relay
-
-# Many projects call their package one of these.
-_COMMON_NAMES = {"app", "backend", "config", "core", "django", "mysite", "project", "settings"}
 
 
 def check_settings(**kwargs: Any) -> list[checks.CheckMessage]:
@@ -29,7 +27,7 @@ def check_deployment(**kwargs: Any) -> list[checks.CheckMessage]:
         message = "No URL is set, so jobs stay in this machine's embedded server."
         hint = 'Set RELAY["URL"], or the environment variable RELAY_URL.'
         return [checks.Warning(message, hint, "RELAY", "relay.W001")]
-    if settings.name in _COMMON_NAMES:
+    if settings.name in COMMON_NAMES:
         message = f"Another project on the same Redis may use the namespace {settings.name!r} too."
         return [checks.Warning(message, 'Set RELAY["NAME"].', "RELAY", "relay.W002")]
     return []

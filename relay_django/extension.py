@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from django.apps import apps
+
 from relay import BaseRelay, ConfigurationError, Engine
 from relay_django import project
 from relay_django.plugin import DjangoPlugin
@@ -28,6 +30,9 @@ class DjangoRelay(BaseRelay):
 
     def current_engine(self) -> Engine | None:
         return self._engine
+
+    def is_starting(self) -> bool:
+        return apps.loading and not apps.ready
 
     def find_engine(self) -> Engine:
         if self._engine is None:

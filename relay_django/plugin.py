@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from typing import Any
 
 from django.conf import settings as django_settings
 
-from relay import ArgumentType, Call, ConfigurationError, Held, Run, current_job, hookimpl
+from relay import ArgumentType, Call, Held, Run, current_job, hookimpl
+from relay.settings import from_config, nearest_variable
 from relay_django import locale, transactions
 from relay_django.arguments import refused_types
 from relay_django.housekeeping import Housekeeping
@@ -45,13 +46,8 @@ class DjangoPlugin:
 
     @hookimpl(tryfirst=True)
     def relay_configure(self, settings: dict[str, Any], defaults: dict[str, Any]) -> None:
-        given = getattr(django_settings, "RELAY", {})
-        if not isinstance(given, Mapping):
-            raise ConfigurationError(
-                f"RELAY cannot be of type {type(given).__name__}: give a dict, such as "
-                '{"URL": "redis://127.0.0.1:6379/0"}.'
-            )
-        settings.update({str(name): value for name, value in given.items()})
+        names = (name for name in dir(django_settings) if name == "RELAY" or nearest_variable(name))
+        settings.update(from_config({name: getattr(django_settings, name) for name in names}))
         defaults["timezone"] = django_settings.TIME_ZONE
         defaults["debug"] = bool(django_settings.DEBUG)
 

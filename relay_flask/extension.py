@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
+from traceback import walk_stack
 from typing import Any
 
-from flask import Flask, appcontext_pushed, current_app, has_app_context
+from flask import Flask, appcontext_pushed, current_app, has_app_context, has_request_context
 
-from relay import BaseRelay, ConfigurationError, Engine
+from relay import BaseRelay, ConfigurationError, Engine, current_job
 from relay.cli import RelayGroup
-from relay_flask.plugin import FlaskPlugin
+from relay_flask.plugin import FlaskPlugin, is_lite
 
 
 class Relay(BaseRelay):
@@ -23,6 +25,11 @@ class Relay(BaseRelay):
             self.init_app(app)
 
     def init_app(self, app: Flask) -> None:
+        if not isinstance(app, Flask):
+            raise ConfigurationError(
+                f"relay_flask.Relay takes a Flask app, not {type(app).__name__}. "
+                "For a namespace, write Relay(app, name='shop')."
+            )
         if "relay" in app.extensions:
             raise ConfigurationError(f"The app {app.name!r} has a Relay; call init_app only once.")
         engine = self.add_engine(app)
@@ -31,6 +38,19 @@ class Relay(BaseRelay):
         app.cli.add_command(RelayGroup(lambda: engine))
         # Not now, as db.init_app may come later. No session exists before a context does.
         appcontext_pushed.connect(_watch_database, app)
+
+    def is_starting(self) -> bool:
+        """Whether an app factory is running: a function that calls Flask, or is named as one.
+
+        Contexts cannot tell. A factory may push one, and a script may do without.
+        """
+        if has_request_context() or current_job:
+            return False
+        return any(
+            code.co_name in ("create_app", "make_app")
+            or (code.co_name != "<module>" and "Flask" in code.co_names)
+            for code in (frame.f_code for frame, _ in walk_stack(sys._getframe(1)))
+        )
 
     def current_engine(self) -> Engine | None:
         if not has_app_context():
@@ -42,7 +62,7 @@ class Relay(BaseRelay):
 def _watch_database(app: Flask) -> None:
     # Only once: a receiver would slow every job's context.
     appcontext_pushed.disconnect(_watch_database, app)
-    if "sqlalchemy" in app.extensions:
+    if (db := app.extensions.get("sqlalchemy")) is not None and not is_lite(db):
         from relay_flask import transactions
 
-        transactions.watch(app.extensions["sqlalchemy"].session)
+        transactions.watch(db.session)

@@ -11,8 +11,9 @@ from urllib.parse import SplitResult, urlsplit
 from flask import Flask, current_app, has_app_context
 from flask.ctx import AppContext
 
-from relay import Engine, Held, Run, hookimpl
+from relay import ConfigurationError, Engine, Held, Run, hookimpl
 from relay.naming import module_name
+from relay.settings import from_config
 from relay_flask import discovery
 
 _split_url = cache(urlsplit)
@@ -38,13 +39,18 @@ def _namespace(app: Flask) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]", "_", name)
 
 
+def is_lite(db: object) -> bool:
+    """Flask-SQLAlchemy-Lite registers under the same name, and has no scoped session to follow."""
+    return any(base.__module__.startswith("flask_sqlalchemy_lite") for base in type(db).__mro__)
+
+
 class FlaskPlugin:
     @hookimpl(tryfirst=True)
     def relay_configure(
         self, engine: Engine, settings: dict[str, Any], defaults: dict[str, Any]
     ) -> None:
         app: Flask = engine.host
-        for name, value in app.config.get_namespace("RELAY_").items():
+        for name, value in from_config(app.config).items():
             if settings.get(name) is None:
                 settings[name] = value
         defaults["name"] = _namespace(app)
@@ -59,9 +65,14 @@ class FlaskPlugin:
     def relay_hold_for_commit(self, held: Held) -> bool | None:
         if not (held.requested and has_app_context() and "sqlalchemy" in current_app.extensions):
             return None
+        if is_lite(db := current_app.extensions["sqlalchemy"]):
+            raise ConfigurationError(
+                "A job cannot wait for a commit under Flask-SQLAlchemy-Lite. "
+                "Call delay() after db.session.commit(), without on_commit."
+            )
         from relay_flask import transactions
 
-        return transactions.hold(current_app.extensions["sqlalchemy"].session, held) or None
+        return transactions.hold(db.session, held) or None
 
     # First, so that other plugins' contexts are inside the app's.
     @hookimpl(tryfirst=True)

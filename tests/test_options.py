@@ -30,7 +30,8 @@ PARSED = [
     ("eta", "2030-01-31T09:00Z", NINE),
     ("max_retries", "0", 0),
     ("retry_backoff", True, 1.0),
-    ("retry_backoff", False, 0.0),
+    ("retry_backoff", False, 1.0),
+    ("retry_backoff", 0, 0.0),
     ("retry_backoff", "5s", 5.0),
     ("retry_backoff", max, max),
     ("autoretry_for", OSError, (OSError,)),
@@ -43,7 +44,9 @@ PARSED = [
     ("expires", "2030", 2030.0),
     ("task_id", 7, "7"),
     ("unique", "Yes", True),
-    ("unique", 1, 1.0),
+    ("unique", "1s", 1.0),
+    ("expires", -1, -1.0),
+    ("expires", "50y", 50 * 365 * 86400.0),
     ("unique_key", 0, "0"),
     ("debounce", 2, 2.0),
     ("retention", 0, 0.0),
@@ -92,6 +95,8 @@ def test_none_restores_the_default_with_four_exceptions(name, typed):
         ("deadline", datetime(2030, 1, 31)),
         ("expires", "2030-01-31"),
         ("unique", 0),
+        ("unique", 1),
+        ("unique", " 1"),
         ("debounce", True),
         ("order_key", ""),
         ("fair_key", 1.5),
@@ -171,3 +176,10 @@ def test_refuses_combinations_in_any_order(first, second):
 def test_an_unknown_option_names_ours(name, advice):
     with pytest.raises(ConfigurationError, match=f"{name}.*{advice}"):
         merge({name: None})
+
+
+@pytest.mark.parametrize("name", ["countdown", "deadline", "expires"])
+@pytest.mark.parametrize("typed", [10**9, 1.8e9, "1800000000", 1_800_000_000_000])
+def test_a_timestamp_is_not_read_as_a_duration(name, typed):
+    with pytest.raises(ConfigurationError, match=f"^{name} .* timestamp"):
+        merge({name: typed})

@@ -43,6 +43,10 @@ _COMMANDS = {
     "dashboard": "dashboard",
     "server": "server",
 }
+_CELERY_COMMANDS = {
+    "beat": "Every worker runs the schedules, and `relay schedules` lists them.",
+    "purge": "Use `relay rm QUEUE --all pending`.",
+}
 
 
 class Session:
@@ -173,6 +177,7 @@ class RelayGroup(click.Group):
             app = click.Option(["--app", "-A"], metavar="MODULE:NAME", help=app_help, is_eager=True)
             params.insert(0, app)
         super().__init__("relay", params=[*params], help="Run and inspect background jobs.")
+        click.version_option(package_name="relay-tasks", message="relay %(version)s")(self)
         self._framework_engine = framework_engine
 
     def _session(self, context: click.Context) -> Session:
@@ -196,7 +201,10 @@ class RelayGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         self._session(ctx)
         if cmd_name not in _COMMANDS:
-            return self._plugin_commands(ctx).get(cmd_name)
+            offered = self._plugin_commands(ctx).get(cmd_name)
+            if offered is None and cmd_name in _CELERY_COMMANDS:
+                ctx.fail(f"No such command {cmd_name!r}. {_CELERY_COMMANDS[cmd_name]}")
+            return offered
         module = importlib.import_module(f"relay.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         return command
@@ -207,7 +215,15 @@ class RelayGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         with _mistakes_as_one_line():
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except click.NoSuchOption as error:
+                if any(error.option_name in option.opts for option in self.params):
+                    ctx.fail(
+                        f"{error.option_name} is a global option, and comes before the command: "
+                        f"{ctx.command_path} {error.option_name} ... {ctx.invoked_subcommand}"
+                    )
+                raise
 
 
 main = RelayGroup()

@@ -32,11 +32,11 @@ def schedules(
         print_listing(
             registry.list(),
             {
-                "NAME": lambda schedule: schedule.name,
-                "TASK": lambda schedule: schedule.task,
-                "WHEN": lambda schedule: schedule.timing,
-                "LAST RUN": lambda schedule: schedule.last_run,
-                "NEXT RUN": lambda schedule: schedule.next_run or "paused",
+                "name": lambda schedule: schedule.name,
+                "task": lambda schedule: schedule.task,
+                "when": lambda schedule: schedule.timing,
+                "last run": lambda schedule: schedule.last_run,
+                "next run": lambda schedule: schedule.next_run or "paused",
             },
             empty="There are no schedules.",
             as_json=as_json,

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from pathlib import Path
 
 import click
 
-from relay import values
+from relay import checks, values
 from relay.cli import Session, pass_session
+from relay.engine import Engine
 from relay.errors import ConfigurationError
 from relay.worker import logs
 from relay.worker.child import run_child, take_assignment
@@ -58,7 +60,7 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
     "--max-jobs", type=click.IntRange(1), metavar="N", help="Replace a process after N jobs."
 )
 @click.option("--max-memory", metavar="MB", help="Replace a process that has grown past this.")
-@click.option("--log-level", type=_LEVELS, help="debug also logs successes.  [default: info]")
+@click.option("--log-level", "-l", type=_LEVELS, help="debug also logs successes.  [default: info]")
 @click.option(
     "--log-format",
     type=click.Choice(["text", "json"], case_sensitive=False),
@@ -106,7 +108,15 @@ def worker(
         sys.exit(run_with_reloader({Path.cwd(), engine.settings.project_dir or Path.cwd()}))
     if engine.embedded is not None:
         engine.embedded.ensure(create=True)
-    sys.exit(Supervisor(engine, config).run())
+    supervisor = Supervisor(engine, config)
+    # In a thread, as the start must not wait for a server that is down.
+    threading.Thread(target=_log_risks, args=(engine,), daemon=True).start()
+    sys.exit(supervisor.run())
+
+
+def _log_risks(engine: Engine) -> None:
+    for finding in checks.silent_risks(engine):
+        logs.logger.warning("%s", finding.message)
 
 
 def _memory(text: str) -> int:

@@ -163,6 +163,11 @@ class Packer:
             if isinstance(value, known.type):
                 tree = self._pack(_apply(known.encode, value), depth)
                 return tagged("plugin", tree) | {"name": known.name} if known.decode else tree
+        if hasattr(cls, "__mapper__"):
+            raise Refusal(
+                f"its type, {cls.__qualname__}, is a SQLAlchemy model;"
+                " pass its primary key and load it in the job"
+            )
         if form := form_of(cls):
             return self._pack_object(value, form, depth)
         if _stands_for_text(cls):

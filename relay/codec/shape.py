@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import cached_property, partial
 from inspect import BoundArguments, Parameter, Signature
 from typing import Any
@@ -30,11 +30,18 @@ class CallShape:
     """A task's parameters. Nothing is inspected until it is needed."""
 
     def __init__(
-        self, function: Callable[..., Any], name: str, *, skip_first: bool = False
+        self,
+        function: Callable[..., Any],
+        name: str,
+        *,
+        skip_first: bool = False,
+        options: Container[str] = (),
     ) -> None:
+        """`options` are the keywords that belong to `task.options`, for a better error."""
         self.name = name
         self._function = function
         self._skip_first = skip_first
+        self._options = options
         self._fitting: set[object] = set()
         self._classes: dict[str, Classes] = {}
 
@@ -61,7 +68,9 @@ class CallShape:
                 parameter.replace(annotation=Parameter.empty, default=Parameter.empty)
                 for parameter in self.signature.parameters.values()
             ]
-            raise TypeError(f"{self.name}{Signature(bare)}: {error}") from None
+            strays = [key for key in kwargs if key in self._options and not self.parameter_for(key)]
+            hint = f". Write .options({strays[0]}=...).delay(...)." if strays else ""
+            raise TypeError(f"{self.name}{Signature(bare)}: {error}{hint}") from None
 
     def parameter_for(self, place: int | str) -> Parameter | None:
         """The parameter that takes the argument at this position, or with this keyword."""

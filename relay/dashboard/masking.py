@@ -33,7 +33,13 @@ _SHORTEST_SECRET = 4
 _MOST_SEARCHED = 500
 
 
+class _Unnamed(str):
+    """Labels an argument whose parameter is not known here, and so could be a password."""
+
+
 def is_secret(name: object) -> bool:
+    if isinstance(name, _Unnamed):
+        return True
     if isinstance(name, bytes):
         name = name.decode("latin-1")
     if not isinstance(name, str):
@@ -47,8 +53,9 @@ class Masked:
 
     def __init__(self, job: JobInfo, names: Sequence[str | None]) -> None:
         self.job = job
+        labels = (name or _Unnamed(f"#{place}") for place, name in enumerate(names, start=1))
         self.arguments: list[tuple[str | None, Any]] = [
-            *zip(names, job.args or (), strict=True),
+            *zip(labels, job.args or (), strict=True),
             *(job.kwargs or {}).items(),
         ]
 

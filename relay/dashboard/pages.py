@@ -30,7 +30,8 @@ _MOST_GROUPS = 50
 _MOST_RUNNING = 200
 _MOST_LIMITERS = 200
 # How many failed jobs are grouped at first, and at most when a visitor asks for more.
-_SEARCHES = (2000, 20_000, 200_000)
+# Each thousand takes some 25 ms, so only the last makes a slow page.
+_SEARCHES = (2000, 5000, 200_000)
 
 
 def inspector() -> Inspector:
@@ -40,6 +41,7 @@ def inspector() -> Inspector:
 
 @pages.app_template_filter()
 def masked(job: JobInfo) -> Masked:
+    inspector().engine.find_task(job.task)
     return Masked(job, inspector().argument_names(job.task, len(job.args or ())))
 
 
@@ -117,6 +119,7 @@ def failures() -> str:
         groups=groups,
         examples=inspector().show_many([group.last_job for group in groups]),
         deeper=next((more for more in _SEARCHES if more > search), None),
+        slow=search >= _SEARCHES[-2],
         live=search <= _SEARCHES[0],
     )
 

@@ -40,8 +40,13 @@ class ScheduleInfo:
 
 
 class Schedules:
-    def __init__(self, declared: dict[str, Declaration], find_engine: Callable[[], Engine]) -> None:
-        self._declared, self._find_engine = declared, find_engine
+    def __init__(
+        self,
+        declared: dict[str, Declaration],
+        find_engine: Callable[[], Engine],
+        is_starting: Callable[[], bool] = lambda: False,
+    ) -> None:
+        self._declared, self._find_engine, self._is_starting = declared, find_engine, is_starting
 
     def add(
         self,
@@ -56,12 +61,12 @@ class Schedules:
 
         One that persists is stored now and runs until it is removed. Otherwise it is part of the
         code, and runs while a worker declares it. That is the default for a call at the top level
-        of an imported module, which so needs no Redis.
+        of an imported module or in the app's set-up, which so need no Redis.
         """
         name = values.task_name(name, "A schedule's name")
         declaration = Declaration.parse(signature, cron, options)
         if persist is None:
-            persist = not _is_import(sys._getframe(1))
+            persist = not (_is_import(sys._getframe(1)) or self._is_starting())
         if not persist:
             self._declared[name] = declaration
             return

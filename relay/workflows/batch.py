@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from relay import values
 from relay.enqueue import enqueue_one
-from relay.errors import ResultExpired, WrongState
+from relay.errors import ConfigurationError, ResultExpired, WrongState
 from relay.info import State
 from relay.job import Job
 from relay.outcomes import announce_stored
@@ -177,7 +177,7 @@ class NewBatch(Batch):
         for name, callback in callbacks.items():
             if callback is not None:
                 facts = {"batch": self.id, "callback": name}
-                draft = self._shipment.encode(require_signature(callback, name), facts)
+                draft = self._shipment.encode(_callback(callback, name), facts)
                 self._draft.add_callback(name, draft)
 
     def __enter__(self) -> Self:
@@ -248,6 +248,16 @@ class NewBatch(Batch):
         workflow = canvas.draft(self._shipment, child := BatchDraft(canvas.kind))
         self._draft.add_child(child)
         return workflow
+
+
+def _callback(given: object, name: str) -> Signature[Any]:
+    """Without the options under which another job could keep it from being enqueued."""
+    signature = require_signature(given, name)
+    if signature.task.job_options.task_id:
+        raise ConfigurationError(
+            f"{name} cannot have a task_id: if that id were taken, the callback would never run."
+        )
+    return signature.options(unique=False, debounce=None) if signature.task.has_facts else signature
 
 
 class _Member(Job[Any]):

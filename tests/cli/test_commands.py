@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 from decimal import Decimal
+from importlib.metadata import version
 
 import pytest
 
@@ -93,3 +94,12 @@ def test_any_argument_prints_as_strict_json(app, cli):
     shown = json.loads(cli(f"show {job.id} --json").stdout, parse_constant=pytest.fail)
     assert shown["args"] == [{"[1, 2]": [3], "4": "nan"}, ["1.10", r"b'\xff'", hex(2**20_000)]]
     assert job.id in cli("ls default pending").stdout
+
+
+def test_version(cli):
+    assert cli("--version").output == f"relay {version('relay-tasks')}\n"
+
+
+def test_the_schedules_headings_are_lower_case_as_in_other_tables(app, cli):
+    app.relay.schedules.add("sum", app.add.s(1), every=60)
+    assert cli("schedules").output.split()[:3] == ["name", "task", "when"]

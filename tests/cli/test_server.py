@@ -29,3 +29,12 @@ def test_jobs_outlive_a_stop_and_start_under_flask(tmp_path, monkeypatch):
         assert job_id in flask_relay("ls default pending")
     finally:
         relay.engine.embedded.stop()
+
+
+def test_check_does_not_start_the_server_in_debug_mode(tmp_path, monkeypatch):
+    monkeypatch.delenv("RELAY_URL", raising=False)
+    app = Flask("app")
+    relay = Relay(app, data_dir=tmp_path, debug=True)
+    said = app.test_cli_runner().invoke(args=["relay", "check"]).output
+    assert not relay.engine.embedded.stop()
+    assert "not running" in said and "RELAY_NAME" not in said

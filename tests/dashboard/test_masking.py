@@ -2,7 +2,7 @@
 
 import json
 from collections import namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pydantic
@@ -110,3 +110,10 @@ def test_no_page_shows_a_secret_or_an_encrypted_value(project):
     text = "".join(answer.get_data(as_text=True) for answer in answers)
     assert [line for line in text.splitlines() if "s3cr3t" in line or "\u202e" in line] == []
     assert f"ann\\u202e gave &#39;{MASK}&#39;" in text and "Encrypted, and never shown" in text
+
+
+def test_positional_arguments_with_no_known_name_are_masked():
+    job = replace(masked(user="ann").job, args=(SECRET,))
+    shown = Masked(job, [None])
+    assert shown.call() == f'#1={MASK}, user="ann"'
+    assert shown.text(f"refused {SECRET}") == f"refused {MASK}"

@@ -5,6 +5,7 @@ import pytest
 from flask import Flask, url_for
 
 from relay import ConfigurationError, RelayError
+from relay.checks import silent_risks
 from relay_flask import Relay
 from relay_flask.plugin import app_context
 
@@ -47,7 +48,9 @@ def test_keywords_beat_config_which_beats_the_environment(monkeypatch):
 @pytest.mark.parametrize(
     ("config", "words"),
     [
-        ({"RELAY_ULR": "x"}, "url"),
+        ({"RELAY_ULR": "x"}, "'RELAY_ULR'. Did you mean 'url'"),
+        ({"RELAY": {"ULR": "x"}}, "'ULR'"),
+        ({"RELAY": "redis://127.0.0.1"}, "give a dict"),
         ({"RELAY_URL": "amqp://x"}, "redis://"),
         ({"RELAY_LEASE": "?"}, "lease"),
     ],
@@ -106,3 +109,58 @@ def test_only_debug_or_testing_mode_creates_the_embedded_server(tmp_path, monkey
         assert production.job(job.id).state == "pending"
     finally:
         development.engine.embedded.stop()
+
+
+def test_a_relay_dict_in_the_config_beats_single_keys():
+    relay = Relay(make_app(RELAY={"LEASE": 2}, RELAY_LEASE=3, RELAY_REPLICAS=1))
+    assert (relay.settings.lease, relay.settings.replicas) == (2, 1)
+
+
+def test_a_name_in_place_of_the_app_is_refused():
+    with pytest.raises(ConfigurationError, match="takes a Flask app, not str"):
+        Relay("shop")
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "warned"),
+    [("app", {}, True), ("app", {"RELAY_NAME": "app"}, False), ("shop", {}, False)],
+)
+def test_only_a_common_name_that_nobody_chose_is_a_risk(server, name, config, warned):
+    relay = Relay(make_app(name, RELAY_URL=server.url, **config))
+    assert any("RELAY_NAME" in risk.message for risk in silent_risks(relay.engine)) == warned
+
+
+def test_a_factory_declares_its_schedules_and_later_code_stores_them(project):
+    relay = Relay(url=project.server.url)
+    task = relay.task(name="noop")(lambda: None)
+
+    def schedule(name):
+        relay.schedules.add(name, task.s(), every=60)
+
+    def build():
+        app = Flask(project.name)
+        schedule("early")
+        relay.init_app(app)
+        with app.app_context():
+            schedule("late")
+        return app
+
+    app = build()
+    assert not project.server.client.keys(f"{project.prefix}*")
+    schedule("script")
+    app.add_url_rule("/", "index", lambda: schedule("view") or "")
+    app.test_client().get("/")
+    found = {schedule.name: schedule.persistent for schedule in relay.schedules.list()}
+    assert found == {"early": False, "late": False, "script": True, "view": True}
+
+
+def test_waiting_for_a_commit_is_refused_under_flask_sqlalchemy_lite(project):
+    from flask_sqlalchemy_lite import SQLAlchemy
+
+    app = make_app(project.name, SQLALCHEMY_ENGINES={"default": "sqlite://"})
+    SQLAlchemy(app)
+    task = Relay(app, url=project.server.url).task(name="noop")(lambda: None)
+    with app.app_context():
+        assert task.delay().state == "pending"
+        with pytest.raises(ConfigurationError, match="Flask-SQLAlchemy-Lite"):
+            task.delay_on_commit()

@@ -9,7 +9,9 @@ from tests.support.servers import RedisServer, wait_until
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
+    # Other tests leave shared tasks behind, whose queues nobody serves.
+    monkeypatch.setattr("relay.engine.shared_tasks", {})
     with project_on(tmp_path, RedisServer("--appendonly", "yes")) as project:
         yield project
 

@@ -393,3 +393,27 @@ def test_any_tree_ends_with_the_right_callbacks_once_each(shop, seed):
         if parent := name.rpartition(".")[0]:
             assert shop.calls.index(f"{name} complete") < shop.calls.index(f"{parent} complete")
     assert sorted(shop.calls) == sorted(fired)
+
+
+@pytest.mark.parametrize("option", [{"unique": True}, {"unique_key": "k"}, {"debounce": 60}])
+def test_an_equal_job_cannot_displace_a_callback(shop, option):
+    callback = shop.note.s("called").set(queue="other", **option)
+    callback.delay()
+    with shop.batch(on_success=callback):
+        pass
+    shop.jobs.advance("2m")
+    shop.drain()
+    assert shop.calls == ["called", "called"]
+
+
+def test_slips_with_batches_are_named(shop):
+    with pytest.raises(ConfigurationError, match="on_death cannot have a task_id"):
+        shop.batch(on_death=shop.note.s().set(task_id="mine"))
+    with pytest.raises(TypeError, match="Did you mean 'on_success'"):
+        shop.batch(on_sucess=shop.note.s())
+    for member in (shop.note.s(), chain(shop.note.s(), shop.note.s())):
+        with pytest.raises(WrongState, match="with relay"):
+            shop.batch().add(member)
+    workflow = chain(shop.note.s(), shop.note.s()).delay()
+    with pytest.raises(JobNotFound, match=r"is a chain, not a job. Use relay.batch\(id\)"):
+        shop.relay.job(workflow.id)

@@ -52,6 +52,12 @@ class Settings(SimpleTestCase):
             )
         self.assertEqual((relay.settings.name, relay.settings.timezone), (name, "Europe/Lisbon"))
 
+    def test_top_level_settings(self):
+        with override_settings(RELAY={"LEASE": 2}, RELAY_LEASE=3, RELAY_REPLICAS=1, RELAY_HOST="x"):
+            self.assertEqual((relay.settings.lease, relay.settings.replicas), (2, 1))
+        with override_settings(RELAY_ULR="x"):
+            self.assertIn("'RELAY_ULR'", checks.run_checks(tags=["relay"])[0].msg)
+
     def test_system_checks(self):
         self.enterContext(mock.patch.dict(os.environ, RELAY_URL=""))
         url = {"URL": "redis://127.0.0.1"}
