@@ -51,22 +51,17 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    # Only its widths: importing rich's tables would add a quarter to a listing's time.
+    from rich.cells import cell_len
 
-    rows = list(rows)
-    table = Table(box=None, pad_edge=False)
-    for index, heading in enumerate(headings):
+    rows, columns = list(rows), []
+    for index, title in enumerate(headings):
+        texts = [title, *(cell(row[index]) for row in rows)]
+        width = max(map(cell_len, texts))
+        pads = [" " * (width - cell_len(text)) for text in texts]
         numeric = all(type(row[index]) is int for row in rows)
-        table.add_column(Text(heading), justify="right" if numeric else "left", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(cell(value)) for value in row))
-    # Wider than any table: one that was fitted to the terminal would have its ids cut.
-    console = Console(width=100_000, color_system=None)
-    with console.capture() as drawn:
-        console.print(table)
-    heading, *lines = (line.rstrip() for line in drawn.get().splitlines())
+        columns.append(map(str.__add__, *((pads, texts) if numeric else (texts, pads))))
+    heading, *lines = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
     click.echo("\n".join([click.style(heading, bold=True), *lines]))
 
 

@@ -123,18 +123,23 @@ class Errand:
 
     def run(self) -> Trip | None:
         """None if the lease is lost."""
-        return read_trip(self._store.run("trip", self._request, probe=False))
+        return read_trip(self._store, self._store.run("trip", self._request, probe=False))
 
     def leave_with(self, listener: Listener) -> None:
         """Have Redis run it the moment the listener is woken. `read_trip` reads that reply."""
         self._store.run_behind(listener, "trip", self._request)
 
 
-def read_trip(reply: Any) -> Trip | None:
+def read_trip(store: Store, reply: Any) -> Trip | None:
     if reply is None:
         return None
     trip = _decode_trip(reply[0])
     _, trip.records, trip.now, trip.next_due = reply
+    for (_, ids, facts), records in zip(trip.groups, trip.records, strict=True):
+        if large := [place for place, _ in facts if records[place] is None]:
+            found = store.link.call("HMGET", store.prefix + "jobs", *(ids[i] for i in large))
+            for place, record in zip(large, found, strict=True):
+                records[place] = record
     return trip
 
 

@@ -8,7 +8,7 @@ import select
 from collections.abc import Mapping
 from time import monotonic
 
-from relay.errors import RedisUnavailable
+from relay.errors import RelayError
 from relay.store import Store, work
 from relay.store.work import Errand, Trip
 
@@ -52,7 +52,7 @@ class Waker:
                 errand.leave_with(self._listener)
                 self._errand_left = True
             return self._sleep(seconds)
-        except RedisUnavailable:
+        except RelayError:
             # The trip that follows does the waiting and the logging.
             self._answer_by, self._retry_at = None, monotonic() + 0.25
             return True
@@ -79,7 +79,7 @@ class Waker:
             self._answer_by = None
             self._listener.receive()
             if self._errand_left:
-                self.answer = work.read_trip(self._listener.receive())
+                self.answer = work.read_trip(self._store, self._listener.receive())
             return True
         return (
             self._answer_by is not None and monotonic() > self._answer_by and self.stop_listening()

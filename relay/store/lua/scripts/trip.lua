@@ -58,7 +58,12 @@ end
 
 local records = {}
 for i, group in ipairs(trip.groups) do
-  records[i] = #group[2] > 0 and call('HMGET', prefix .. 'jobs', unpack(group[2])) or {}
+  local ids = {unpack(group[2])}
+  -- Lua hashes every string that it handles, at 1.7 ms a MB. Large records are left to the caller.
+  for _, facts in ipairs(group[3]) do
+    if (tonumber(string.match(facts[2], '"size":(%d+)')) or 0) > 65536 then ids[facts[1] + 1] = '' end
+  end
+  records[i] = #ids > 0 and call('HMGET', prefix .. 'jobs', unpack(ids)) or {}
 end
 local _, next_due = ranked(prefix .. 'due', 0)
 return {packed or cmsgpack.pack(trip), records, now, next_due or false}
