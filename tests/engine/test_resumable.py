@@ -176,7 +176,8 @@ def test_a_django_queryset(project):
             if not User.objects.exists():
                 User.objects.bulk_create(User(username=name) for name in "abc")
             users = User.objects.filter(pk__gt=current_job.cursor or 0).order_by("pk")
-            for user in current_job.iterate(users.iterator(), cursor=lambda u: u.pk, time_slice=1e-6):
+            rows = users.iterator()
+            for user in current_job.iterate(rows, cursor=lambda u: u.pk, time_slice=1e-6):
                 mark("item", item=user.username)
     """)
     job = app.promote.delay()

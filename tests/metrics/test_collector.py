@@ -84,6 +84,8 @@ def test_odd_and_damaged_names_stay_text(fleet, project):
     for name in (b"a b\\\n} 1\nrelay_up 0\x1b\xff", b"x" * 1500):
         job = fleet.relay.send_task("a")
         project.server.client.hset(project.prefix + "jobs", job.id, b'[1,"default","%s"]' % name)
+        # As for a plain job, whose record alone names its task.
+        project.server.client.hdel(project.prefix + "facts", job.id)
     _, token, [(queue, ids)] = fleet.claim(2)
     running = scrape(fleet.relay)
     crash = work.Outcome("crashed", queue, token, ids, error='{"type":"WorkerLost","at":0}')
