@@ -134,7 +134,9 @@ def test_waiting_is_woken_and_does_not_poll(project, monkeypatch, wait):
         wait_until(lambda: server.client.info("clients")["blocked_clients"])
         waiter.join(0.6)
         calls = server.client.info("commandstats")
-        assert calls["cmdstat_evalsha"]["calls"] == 1 and calls["cmdstat_blpop"]["calls"] <= 5
+        # Newer servers count a blocking command only once it has returned.
+        blocks = calls.get("cmdstat_blpop", {"calls": 0})["calls"]
+        assert calls["cmdstat_evalsha"]["calls"] == 1 and blocks <= 5
         project.burst()
         waiter.join(5)
         assert results == [7]
