@@ -140,7 +140,8 @@ class StoreMachine(RuleBasedStateMachine):
             self.finish(job, "archived")
 
     def _outcome(self, job, kind, wait=0):
-        outcome = Outcome(kind, job.queue, job.token, [job.id])
+        # In the model every claim starts, so none gets its rate limit back.
+        outcome = Outcome(kind, job.queue, job.token, [job.id], started=1)
         if kind == "completed":
             outcome.records = [json.dumps([kind, job.queue, 1, 1, "job", 1, None], **_COMPACT)]
             outcome.valueless = bool(wait)
